@@ -1,0 +1,127 @@
+"""Choosing an engine: of those that pass the bundle's probes on this machine, the fastest."""
+
+import contextlib
+import hashlib
+import logging
+import statistics
+from pathlib import Path
+
+import msgspec
+
+from .arrays import Floats, Pixels
+from .bundle import Bundle
+from .engines import ENGINES, Engine, EngineSpec
+from .errors import EngineError, MissingExtraError
+from .hardware import this_machine, usable_cores
+from .pacing import FRAME_RATE, WALL_TIMER, Timer, paced
+from .parity import OutputError
+from .storage import cache_folder, write_document
+
+TIMED_FRAMES = 15
+SCREENING_FRAMES = 3
+HOPELESS = 2.0  # times the leader's latency: not worth timing further
+THREAD_GAIN = 0.9  # more threads must save a tenth, since they take cores from the rest of the car
+WARM_UP_FRAMES = 3
+
+_log = logging.getLogger(__name__)
+
+
+def choose_engine(
+    bundle: Bundle,
+    *,
+    engine: str | None = None,
+    precision: str | None = None,
+    timer: Timer = WALL_TIMER,
+) -> Engine:
+    """A warm engine. `engine` and `precision` narrow the choice, which is cached."""
+    specs = _candidates(bundle, engine, precision)
+    views, expected = bundle.probes()
+    record = _record_path(bundle, specs)
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        remembered = msgspec.json.decode(record.read_bytes(), type=EngineSpec)
+        if remembered in specs:
+            return _warm(bundle, remembered, views)
+
+    _log.info("Timing %d ways to run this bundle (once per machine)", len(specs))
+    objections = []
+    costs: dict[EngineSpec, float] = {}
+    for spec in specs:
+        try:
+            leader = min(costs.values(), default=float("inf"))
+            latency = _latency(_warm(bundle, spec, views), views, leader, timer)
+            costs[spec] = latency / THREAD_GAIN ** (spec.threads.bit_length() - 1)
+        except EngineError as error:
+            objections.append(str(error))
+    for spec in sorted(costs, key=costs.__getitem__):
+        chosen = _warm(bundle, spec, views)
+        objection = _probe(chosen, views, expected) if bundle.manifest.trained else ""
+        if not objection:
+            write_document(record, spec)
+            return chosen
+        objections.append(f"{spec} fails the probes: {objection}")
+        _log.warning("%s", objections[-1])
+    raise EngineError(
+        f"No engine can run {bundle.folder} as asked. {'; '.join(objections)}. "
+        "Try another --engine or --precision."
+    )
+
+
+def _candidates(bundle: Bundle, engine: str | None, precision: str | None) -> list[EngineSpec]:
+    if engine is None:
+        kinds = [kind for kind in ENGINES.values() if kind.installed()]
+    elif engine not in ENGINES:
+        raise EngineError(f"There is no engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
+    elif not ENGINES[engine].installed():
+        raise MissingExtraError(engine, ENGINES[engine].extra)
+    else:
+        kinds = [ENGINES[engine]]
+    variants = (
+        bundle.manifest.variants if precision is None else [bundle.manifest.variant(precision)]
+    )
+    specs = [
+        EngineSpec(kind.name, variant.precision, threads)
+        for variant in reversed(variants)  # the likely winners first, so that losers end early
+        for kind in kinds
+        for threads in (1, 2, 4)
+        if not variant.rejected
+        and variant.precision in kind.precisions()
+        and threads <= usable_cores()
+    ]
+    if not specs:
+        raise EngineError(
+            f"{engine or 'No engine'} {'cannot' if engine else 'can'} run {precision} on this "
+            "machine. Try another --engine or --precision."
+        )
+    return specs
+
+
+def _record_path(bundle: Bundle, specs: list[EngineSpec]) -> Path:
+    versions = [ENGINES[spec.name].version() for spec in specs]
+    key = msgspec.json.encode([bundle.manifest.checksums, this_machine(), specs, versions])
+    return cache_folder("engines") / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+
+
+def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:
+    model = bundle.folder / bundle.manifest.variant(spec.precision).file
+    try:
+        engine = ENGINES[spec.name](model, spec)
+        engine.run(views[:WARM_UP_FRAMES])
+    except Exception as error:  # the libraries share no narrower base class
+        raise EngineError(f"{spec} cannot run {model.name}: {error}") from error
+    return engine
+
+
+def _latency(engine: Engine, views: Pixels, leader: float, timer: Timer) -> float:
+    def run(index: int) -> None:
+        engine.run(views[index : index + 1])
+
+    seconds: list[float] = []
+    for latency in paced(run, TIMED_FRAMES, FRAME_RATE, timer):
+        seconds.append(latency)
+        if len(seconds) >= SCREENING_FRAMES and min(seconds) > HOPELESS * leader:
+            break
+    return statistics.median(seconds)
+
+
+def _probe(engine: Engine, views: Pixels, expected: Floats) -> str:
+    return OutputError.between(engine.run(views), expected).objection(engine.spec.precision)

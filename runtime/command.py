@@ -1,0 +1,50 @@
+"""What goes with a frame, and what comes back."""
+
+import enum
+import math
+
+import msgspec
+
+from .errors import FrameError
+
+MAX_STREAM_NAME = 128
+
+
+class Status(str, enum.Enum):
+    OK = "ok"
+    LIMITED = "limited"
+    UNFAMILIAR = "unfamiliar"
+    HELD = "held"
+    FAULT = "fault"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class FrameInfo(msgspec.Struct, frozen=True):
+    """Times are on the sender's clock. Only `age` crosses clocks, so the two need not agree."""
+
+    stream: str | None  # None: a frame on its own, with no history
+    frame_id: int
+    captured_at: float
+    age: float = 0.0  # seconds from capture to the hand-over
+    speed: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.stream is not None and len(self.stream) > MAX_STREAM_NAME:
+            raise FrameError(f"A stream's name may have at most {MAX_STREAM_NAME} characters.")
+        if not math.isfinite(self.captured_at + self.age):
+            raise FrameError("captured_at and age must be finite numbers of seconds.")
+
+
+class Command(msgspec.Struct, frozen=True):
+    """One steering command. Positive is left. On a fault the three numbers are None."""
+
+    curvature: float | None  # 1/m
+    road_wheel_angle: float | None  # rad
+    steering_wheel_angle: float | None  # rad
+    frame_id: int
+    captured_at: float
+    status: Status
+    reason: str
+    usable: bool

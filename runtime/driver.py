@@ -1,0 +1,102 @@
+"""The Driver contract: frames in, commands out, wherever the model runs."""
+
+import abc
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from .arrays import Pixels
+from .camera import VIEW_SHAPE
+from .command import Command, FrameInfo
+from .engines import EngineSpec
+from .errors import FrameError
+from .manifest import Manifest
+from .preprocess import Channels, preprocess
+
+Clock = Callable[[], float]
+_Self = TypeVar("_Self", bound="Driver")
+
+
+class Deployment(msgspec.Struct, frozen=True):
+    """Exactly what answers the frames. Every score and timing records it."""
+
+    manifest: Manifest
+    engine: EngineSpec
+    engine_version: str
+    checksum: str  # of the variant's file
+
+
+class Driver(abc.ABC):
+    """Use one driver from one thread at a time."""
+
+    def __init__(self, deployment: Deployment, channels: Channels, clock: Clock) -> None:
+        if channels not in ("rgb", "bgr"):
+            raise FrameError(f'channels must be "rgb" or "bgr", not {channels!r}.')
+        self.deployment = deployment
+        self.channels = channels
+        self.stage_seconds: dict[str, float] = {}  # where the latest call's time went
+        self._clock = clock
+        self._frame_ids = itertools.count()
+
+    def steer(
+        self, frame: Pixels, *, captured_at: float | None = None, speed: float | None = None
+    ) -> Command:
+        """The command for one frame.
+
+        `captured_at` is on the driver's clock (`time.monotonic` by default); `speed` is in m/s.
+        """
+        times = None if captured_at is None else [captured_at]
+        return self.steer_batch([frame], streams=[""], captured_at=times, speed=[speed])[0]
+
+    def steer_batch(
+        self,
+        frames: Sequence[Pixels] | Pixels,
+        *,
+        streams: Sequence[str],
+        captured_at: Sequence[float] | None = None,
+        speed: Sequence[float | None] | None = None,
+        now: float | None = None,
+    ) -> list[Command]:
+        """One command per frame; each frame belongs to the named stream, which keeps its own state.
+
+        A simulator passes its own time as `now`. Wall time then plays no part: there is no deadline.
+        """
+        count = len(frames)
+        if any(each is not None and len(each) != count for each in (streams, captured_at, speed)):
+            raise FrameError("streams, captured_at and speed need one entry for each frame.")
+        started = time.perf_counter()
+        handed_over = self._clock() if now is None else now
+        views = np.empty((count, *VIEW_SHAPE), np.uint8)
+        infos = []
+        for index in range(count):
+            views[index] = preprocess(frames[index], self.deployment.manifest.camera, self.channels)
+            taken = float(handed_over if captured_at is None else captured_at[index])
+            pace = None if speed is None else speed[index]
+            infos.append(
+                FrameInfo(
+                    str(streams[index]),
+                    next(self._frame_ids),
+                    taken,
+                    float(handed_over) - taken,
+                    None if pace is None else float(pace),
+                )
+            )
+        self.stage_seconds = {"preprocess": time.perf_counter() - started}
+        return self.answer(views, infos, realtime=now is None)
+
+    @abc.abstractmethod
+    def answer(self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool) -> list[Command]:
+        """Commands for preprocessed views."""
+
+    def close(self) -> None:  # noqa: B027  (only drivers that hold a connection have work here)
+        """Release what the driver holds."""
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,11 @@
+"""Ways to run a bundle's ONNX files. A new engine is one file here and one entry in `ENGINES`."""
+
+from .base import Engine, EngineSpec
+from .onnx_runtime import OnnxRuntimeEngine
+from .open_vino import OpenVinoEngine
+
+ENGINES: dict[str, type[Engine]] = {
+    engine.name: engine for engine in (OpenVinoEngine, OnnxRuntimeEngine)
+}
+
+__all__ = ["ENGINES", "Engine", "EngineSpec"]

@@ -1,0 +1,49 @@
+"""ONNX Runtime on the CPU."""
+
+import os
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from ..arrays import Floats, Pixels
+from ..manifest import Precision
+from .base import Engine, EngineSpec
+
+# ONNX Runtime reports usage to its maker unless this is set before anything imports it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def _library() -> ModuleType:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # in case the caller imported it before us
+    library: ModuleType = onnxruntime
+    return library
+
+
+class OnnxRuntimeEngine(Engine):
+    name = "onnxruntime"
+    extra = "cpu"
+
+    def __init__(self, model: Path, spec: EngineSpec) -> None:
+        super().__init__(model, spec)
+        library = _library()
+        options = library.SessionOptions()
+        options.intra_op_num_threads = spec.threads
+        options.log_severity_level = 3
+        options.add_free_dimension_override_by_name("N", spec.batch)
+        # Workers spin between the operators of a run, but must not burn a core between frames.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = library.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    @classmethod
+    def version(cls) -> str:
+        return str(_library().__version__)
+
+    @classmethod
+    def precisions(cls) -> tuple[Precision, ...]:
+        return ("float32", "int8")
+
+    def _run_batch(self, views: Pixels) -> Floats:
+        return np.asarray(self._session.run(["curvature"], {"image": views})[0])

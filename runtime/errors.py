@@ -1,0 +1,50 @@
+"""The errors that a user can cause. Each message names the cause and the cure."""
+
+import math
+
+
+class SteerlineError(Exception):
+    """Base of every error that is the input's fault, not the program's."""
+
+
+class SettingError(SteerlineError, ValueError):
+    """A setting is out of its range."""
+
+
+class TraceError(SteerlineError):
+    """A recorded drive cannot be used."""
+
+
+class RunError(SteerlineError):
+    """A training run cannot be started, continued or read."""
+
+
+class BundleError(SteerlineError):
+    """A bundle is missing, damaged, too new or untrained."""
+
+
+class EngineError(SteerlineError):
+    """No engine can run the bundle as asked."""
+
+
+class FrameError(SteerlineError):
+    """A frame, or what came with it, is not what the bundle takes."""
+
+
+class ServiceError(SteerlineError):
+    """The service cannot be started or reached, or refused a request."""
+
+
+class MissingExtraError(SteerlineError):
+    """A part of Steerline was used without the extra that it needs."""
+
+    def __init__(self, package: str, extra: str) -> None:
+        super().__init__(
+            f"{package} is not installed. In Steerline's folder, run: pip install '.[{extra}]'"
+        )
+
+
+def check_positive(settings: object, *names: str) -> None:
+    for name in names:
+        if not 0 < getattr(settings, name) < math.inf:
+            raise SettingError(f"{name} must be above zero, not {getattr(settings, name)}")

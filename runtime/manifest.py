@@ -1,0 +1,83 @@
+"""What a bundle says about itself in manifest.json."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from .camera import Camera, Vehicle
+from .errors import EngineError
+from .parity import OutputError
+from .safety import Limits
+
+BUNDLE_FORMAT = 1
+MANIFEST_FILE = "manifest.json"
+MODEL_FILE = "model.onnx"
+PROBES_FILE = "probes.npz"
+
+Precision = Literal["float32", "bfloat16", "int8"]
+
+
+class Stretch(msgspec.Struct, frozen=True):
+    """Consecutive frames of one trace, by their numbers in its video."""
+
+    trace: str  # the trace's fingerprint
+    first_frame: int
+    last_frame: int
+
+
+class Provenance(msgspec.Struct, frozen=True, kw_only=True):
+    architecture: str
+    parameters: int
+    recipe: dict[str, Any]  # holds the seed; only training can interpret the rest
+    steps_trained: int = 0
+    traces: dict[str, str] = {}  # fingerprint to name
+    validation: tuple[Stretch, ...] = ()
+    versions: dict[str, str] = {}
+
+
+class PairedEpisodes(msgspec.Struct, frozen=True):
+    episodes: int
+    float32_crashes: int
+    crashes: int
+    offset_rise: float  # m
+    informative: bool  # false where float32 itself crashes in over half
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """What the gate measured. Float32 is compared with PyTorch, and the others with float32."""
+
+    engine: str
+    views: int
+    error: OutputError
+    closed_loop: PairedEpisodes | None = None
+
+
+class Variant(msgspec.Struct, frozen=True):
+    precision: Precision
+    file: str
+    evidence: Evidence | None = None  # None: the gate was skipped, or could not run it
+    rejected: str = ""  # why it may not be served; its file is then left out
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = BUNDLE_FORMAT
+    trained: bool
+    camera: Camera
+    vehicle: Vehicle
+    limits: Limits
+    provenance: Provenance
+    variants: tuple[Variant, ...]
+    checksums: dict[str, str]  # SHA-256 of every other file
+
+    def variant(self, precision: str) -> Variant:
+        """The variant of that precision, if it may be served."""
+        usable = {variant.precision: variant for variant in self.variants if not variant.rejected}
+        for variant in self.variants:
+            if variant.precision == precision:
+                if not variant.rejected:
+                    return variant
+                problem = f"The {precision} variant may not be served: {variant.rejected}."
+                break
+        else:
+            problem = f"The bundle has no {precision} variant."
+        raise EngineError(f"{problem} Choose from: {', '.join(usable)}.")

@@ -1,0 +1,145 @@
+"""The rules between a model's output and a command. No I/O; time comes in as an argument."""
+
+import math
+import zlib
+from collections import OrderedDict
+
+import cv2
+import msgspec
+
+from .arrays import Pixels
+from .camera import Vehicle
+from .command import Command, FrameInfo, Status
+from .errors import check_positive
+
+BLANK_CONTRAST = 1.0  # grey levels of standard deviation, in every channel
+STANDING_SPEED = 0.1  # m/s
+CLOCK_TOLERANCE = 0.005  # s that a capture time may lie in the future
+CLOCK_RESTART = 1.0  # s backwards: a new clock, not a late frame
+MAX_STREAMS = 4096
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    max_curvature: float = 0.2  # 1/m
+    max_lateral_acceleration: float = 3.0  # m/s²
+    max_lateral_jerk: float = 5.0  # m/s³
+    trained_curvature: float = 0.2  # 1/m; the limit when the speed is unknown
+    max_frame_age: float = 0.15  # s
+    hold_time: float = 0.12  # s
+
+    def __post_init__(self) -> None:
+        check_positive(self, *self.__struct_fields__)
+
+
+def limit_curvature(
+    wanted: float, previous: float | None, elapsed: float, speed: float | None, limits: Limits
+) -> tuple[float, str]:
+    """The nearest allowed curvature, and the name of the limit that applied ("" if none)."""
+    bound, bound_name = limits.max_curvature, "curvature"
+    curvature, applied = wanted, ""
+    if speed is None:
+        if limits.trained_curvature < bound:
+            bound, bound_name = limits.trained_curvature, "trained range"
+    elif abs(speed) > STANDING_SPEED:
+        squared = speed * speed
+        if limits.max_lateral_acceleration / squared < bound:
+            bound, bound_name = limits.max_lateral_acceleration / squared, "lateral acceleration"
+        if previous is not None:
+            step = limits.max_lateral_jerk * elapsed / squared
+            if abs(wanted - previous) > step:
+                curvature, applied = previous + math.copysign(step, wanted - previous), "jerk"
+    if abs(curvature) > bound:
+        curvature, applied = math.copysign(bound, curvature), bound_name
+    return curvature, applied
+
+
+def is_blank(view: Pixels) -> bool:
+    return bool(cv2.meanStdDev(view)[1].max() < BLANK_CONTRAST)
+
+
+class Stream:
+    """One camera's state: steering, then held for a moment when a frame gives nothing, then fault."""
+
+    def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
+        self._vehicle = vehicle
+        self._limits = limits
+        self._newest_capture = -math.inf
+        self._picture: int | None = None
+        self._picture_since = 0.0
+        self._curvature: float | None = None
+        self._steered_at = -math.inf
+
+    def objection(self, view: Pixels, info: FrameInfo) -> str:
+        """Why this frame must not be steered on, or "" if it may be."""
+        if info.age < -CLOCK_TOLERANCE:
+            return "captured_at lies in the future: take it from the driver's clock"
+        if info.age > self._limits.max_frame_age:
+            return f"the frame is {info.age * 1000:.0f} ms old"
+        if 0 <= self._newest_capture - info.captured_at < CLOCK_RESTART:
+            return "the frame is out of order"
+        picture = zlib.crc32(view.data)
+        standing = info.speed is not None and abs(info.speed) <= STANDING_SPEED
+        if picture != self._picture or standing or info.captured_at < self._picture_since:
+            self._picture, self._picture_since = picture, info.captured_at
+        self._newest_capture = info.captured_at
+        if info.speed is not None and not math.isfinite(info.speed):
+            return "the speed is not finite"
+        if is_blank(view):
+            return "the frame is blank"
+        if info.captured_at - self._picture_since > self._limits.max_frame_age:
+            return "the camera is frozen"
+        return ""
+
+    def steer(self, curvature: float, info: FrameInfo) -> Command:
+        """The command for the model's answer to a frame that met no objection."""
+        if not math.isfinite(curvature):
+            return self.miss("the model's output is not finite", info)
+        elapsed = info.captured_at - self._steered_at
+        previous = self._curvature if elapsed > 0 else None
+        curvature, limit = limit_curvature(curvature, previous, elapsed, info.speed, self._limits)
+        self.remember(curvature, info.captured_at)
+        if limit:
+            return self._command(curvature, info, Status.LIMITED, f"{limit} limit")
+        return self._command(curvature, info, Status.OK, "")
+
+    def remember(self, curvature: float, captured_at: float) -> None:
+        self._curvature, self._steered_at = curvature, captured_at
+
+    def miss(self, reason: str, info: FrameInfo) -> Command:
+        """The command for a frame that gave no answer."""
+        since_good = info.captured_at + info.age - self._steered_at
+        if self._curvature is None or not -CLOCK_TOLERANCE <= since_good <= self._limits.hold_time:
+            return Command(
+                None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False
+            )
+        speed = info.speed if info.speed is not None and math.isfinite(info.speed) else None
+        curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self._limits)
+        return self._command(curvature, info, Status.HELD, reason)
+
+    def _command(self, curvature: float, info: FrameInfo, status: Status, reason: str) -> Command:
+        angle = self._vehicle.road_wheel_angle(curvature)
+        wheel = angle * self._vehicle.steering_ratio
+        return Command(
+            curvature, angle, wheel, info.frame_id, info.captured_at, status, reason, True
+        )
+
+
+class Streams:
+    """Streams by name. Past `MAX_STREAMS`, the one that has been silent longest is forgotten."""
+
+    def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
+        self._vehicle = vehicle
+        self._limits = limits
+        self._by_recency: OrderedDict[tuple[str, str], Stream] = OrderedDict()
+
+    def get(self, stream: str | None, client: str = "") -> Stream:
+        if stream is None:
+            return Stream(self._vehicle, self._limits)
+        name = (client, stream)
+        if name in self._by_recency:
+            self._by_recency.move_to_end(name)
+        else:
+            if len(self._by_recency) == MAX_STREAMS:
+                self._by_recency.popitem(last=False)
+            self._by_recency[name] = Stream(self._vehicle, self._limits)
+        return self._by_recency[name]

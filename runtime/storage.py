@@ -1,0 +1,113 @@
+"""Writing files whole or not at all, and reading versioned ones."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import platformdirs
+
+from .errors import SteerlineError
+
+_Document = TypeVar("_Document")
+
+
+def cache_folder(kind: str) -> Path:
+    """A folder for what can be made again. STEERLINE_CACHE moves it."""
+    folder = (
+        Path(os.environ.get("STEERLINE_CACHE") or platformdirs.user_cache_dir("steerline")) / kind
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _partial_name(target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+
+
+@contextlib.contextmanager
+def staged_file(target: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `target` if the block ends well."""
+    partial = _partial_name(target)
+    try:
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_replaceable(target: Path, own_files: Collection[str]) -> None:
+    """Refuse a destination that holds anything but `own_files`."""
+    if not target.exists():
+        return
+    if not target.is_dir():
+        raise SteerlineError(f"{target} is a file. Name a new or empty folder with --out.")
+    foreign = sorted(entry.name for entry in target.iterdir() if entry.name not in own_files)
+    if foreign:
+        raise SteerlineError(
+            f"{target} holds something else ({foreign[0]}), so it is left alone. "
+            "Name a new or empty folder with --out."
+        )
+
+
+@contextlib.contextmanager
+def staged_folder(target: Path, replaces: Collection[str] = ()) -> Iterator[Path]:
+    """A folder to fill, which becomes `target` if the block ends well.
+
+    An existing `target` is replaced only if it holds nothing but the files in `replaces`.
+    """
+    check_replaceable(target, replaces)
+    destination = target.resolve()
+    partial, retired = _partial_name(destination), _partial_name(destination)
+    partial.mkdir()
+    try:
+        yield partial
+        check_replaceable(target, replaces)
+        if destination.exists():
+            destination.rename(retired)
+        partial.rename(destination)
+        shutil.rmtree(retired, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_document(path: Path, document: object) -> None:
+    with staged_file(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def read_document(
+    path: Path, kind: type[_Document], newest: int, error: type[SteerlineError], cure: str
+) -> _Document:
+    """Read a JSON file that has a `format_version`. `cure` says what to do if it is damaged."""
+    text = path.read_bytes()
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > newest:
+            raise error(
+                f"{path} has format version {version}, and this Steerline reads up to {newest}. "
+                "Upgrade Steerline."
+            )
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+        raise error(f"{path} is damaged: {problem}. {cure}") from None
