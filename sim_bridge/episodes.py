@@ -1,0 +1,123 @@
+"""Episodes: seeded starts, and the one runner that drives them."""
+
+import math
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from ..runtime.arrays import Floats, Mask
+from ..runtime.errors import SettingError, TraceError, check_positive
+from ..runtime.progress import Progress, silent
+from .policies import LOOK_AHEAD, Policy, Tick
+from .road import Placement, Road
+from .simulator import Simulator
+
+CARS_AT_ONCE = 250
+MAX_STEPS = 20_000_000  # over all episodes; each keeps 16 bytes
+
+
+class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
+    length: float = 100.0  # m
+    speed: float = 10.0  # m/s
+    frame_rate: float = 30.0  # Hz
+    crash_offset: float = 2.0  # m
+    crash_heading: float = math.pi / 10
+    departure_offset: float = 1.0  # m
+    start_offset: float = 0.3  # m, either way
+    start_heading: float = 0.02  # rad, either way
+
+    def __post_init__(self) -> None:
+        check_positive(self, "length", "speed", "frame_rate")
+        check_positive(self, "crash_offset", "crash_heading", "departure_offset")
+        if not (
+            0 <= self.start_offset < self.crash_offset
+            and 0 <= self.start_heading < self.crash_heading
+        ):
+            raise SettingError(
+                "start_offset and start_heading must lie between 0 and their crash limits"
+            )
+
+    @property
+    def steps(self) -> int:
+        return max(1, round(self.length / self.speed * self.frame_rate))
+
+    @property
+    def road_needed(self) -> float:
+        return self.length + LOOK_AHEAD
+
+
+def seeded_starts(road: Road, count: int, rules: EpisodeRules, seed: int) -> Placement:
+    """Starts spread evenly at random over the road. The first n are the same for any count."""
+    if not 0 < count * rules.steps <= MAX_STEPS:
+        raise SettingError(
+            f"{count:,} episodes of {rules.steps:,} steps cannot be driven. "
+            f"Ask for at least one episode, and at most {MAX_STEPS:,} steps in all."
+        )
+    room = np.maximum(road.ends - road.starts - rules.road_needed, 0)
+    if not room.any():
+        raise TraceError(
+            f"An episode needs {rules.road_needed:.0f} m of unbroken road, and the longest here is "
+            f"{np.max(road.ends - road.starts):.0f} m. Use longer drives, or a shorter --length."
+        )
+    along, offset, heading = np.random.default_rng(seed).random((count, 3)).T
+    reach = np.cumsum(room)
+    stretch = np.searchsorted(reach, along * reach[-1], side="right")
+    return Placement(
+        road.starts[stretch] + along * reach[-1] - (reach - room)[stretch],
+        (2 * offset - 1) * rules.start_offset,
+        (2 * heading - 1) * rules.start_heading,
+    )
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Arrays of [episode, step], after each step. They hold NaN from a crash onwards."""
+
+    starts: Placement
+    distances: Floats  # from the start
+    lateral_offsets: Floats
+    heading_errors: Floats
+    curvatures: Floats
+    crashed: Mask
+
+
+def run_episodes(
+    simulator: Simulator,
+    policy: Policy,
+    starts: Placement,
+    rules: EpisodeRules,
+    progress: Progress = silent,
+    task: str = "Driving",
+) -> Outcomes:
+    count = len(starts.distance)
+    log = np.full((4, count, rules.steps), np.nan, np.float32)
+    crashed = np.zeros(count, bool)
+    for first in range(0, count, CARS_AT_ONCE):
+        wave = starts.take(slice(first, first + CARS_AT_ONCE))
+        size = len(wave.distance)
+        simulator.reset(wave)
+        cars, steering = np.arange(size), np.zeros(size)
+        for step in range(rules.steps):
+            if len(cars):
+                episodes = first + cars
+                commands = policy(
+                    simulator, Tick(cars, episodes, step / rules.frame_rate, rules.speed)
+                )
+                # With no command the wheel stays where it is: nobody rescues a simulated car.
+                steering[cars] = np.where(np.isnan(commands), steering[cars], commands)
+                simulator.step(cars, steering[cars], rules.speed / rules.frame_rate)
+                distance, offset, heading = simulator.placement.take(cars)
+                log[:, episodes, step] = (
+                    distance - wave.distance[cars],
+                    offset,
+                    heading,
+                    steering[cars],
+                )
+                safe = (np.abs(offset) <= rules.crash_offset) & (
+                    np.abs(heading) <= rules.crash_heading
+                )
+                crashed[episodes] = ~safe
+                cars = cars[safe]
+            progress(task, first * rules.steps + size * (step + 1), count * rules.steps)
+    return Outcomes(starts, log[0], log[1], log[2], log[3], crashed)

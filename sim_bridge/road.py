@@ -1,0 +1,112 @@
+"""The driven paths of some traces, laid end to end on one axis of distance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.arrays import Floats, Indices
+from ..runtime.errors import TraceError
+from ..runtime.manifest import Stretch
+from ..traces import Trace
+from .poses import Pose, arc, chain_arcs, running_total
+
+_STRETCH_GAP = 1000.0  # m of the axis left empty, so that no car is nearest to another stretch
+
+
+class Placement(NamedTuple):
+    """Where cars are, relative to the recorded path."""
+
+    distance: Floats  # along the road's axis
+    lateral_offset: Floats  # positive is left
+    heading_error: Floats  # positive is left
+
+    def take(self, cars: Indices | slice) -> "Placement":
+        return Placement(self.distance[cars], self.lateral_offset[cars], self.heading_error[cars])
+
+
+def whole_stretches(traces: Sequence[Trace]) -> list[Stretch]:
+    return [
+        Stretch(trace.fingerprint, *map(int, trace.motion.frame_numbers[segment[[0, -1]]]))
+        for trace in traces
+        for segment in trace.motion.segments()
+    ]
+
+
+class Road:
+    """Arrays hold one entry per frame, stretch after stretch."""
+
+    def __init__(self, traces: Sequence[Trace], stretches: Sequence[Stretch] | None = None) -> None:
+        self.stretches = tuple(whole_stretches(traces) if stretches is None else stretches)
+        used = {stretch.trace for stretch in self.stretches}
+        self.traces = [trace for trace in traces if trace.fingerprint in used]
+        self.camera, self.vehicle = self.traces[0].camera, self.traces[0].vehicle
+        for trace in self.traces:
+            if differences := self.camera.differences(trace.camera):
+                raise TraceError(
+                    f"The cameras of {self.traces[0].folder} and {trace.folder} differ in "
+                    f"{', '.join(differences)}. One model has one camera: use traces from one rig."
+                )
+
+        index_of = {trace.fingerprint: index for index, trace in enumerate(self.traces)}
+        columns, start = [], 0.0
+        for number, stretch in enumerate(self.stretches):
+            motion = self.traces[index_of[stretch.trace]].motion
+            first, last = np.searchsorted(
+                motion.frame_numbers, [stretch.first_frame, stretch.last_frame]
+            )
+            entries = first + np.flatnonzero(motion.usable[first : last + 1])
+            # Speed and curvature are held from each frame to the next, as VISTA does.
+            lengths = motion.speeds[entries[:-1]] * np.diff(motion.times[entries])
+            distances = start + running_total(lengths)
+            start = distances[-1] + _STRETCH_GAP
+            columns.append(
+                (
+                    np.full(len(entries), number),
+                    np.full(len(entries), index_of[stretch.trace]),
+                    motion.frame_numbers[entries],
+                    distances,
+                    motion.curvatures[entries],
+                    *chain_arcs(motion.curvatures[entries[:-1]], lengths),
+                )
+            )
+        joined = [np.concatenate(column) for column in zip(*columns, strict=True)]
+        self.stretch_index: Indices = joined[0]
+        self.trace_index: Indices = joined[1]
+        self.frame_numbers: Indices = joined[2]
+        self.distances: Floats = joined[3]
+        self.curvatures: Floats = joined[4]
+        self.poses = Pose(*joined[5:])
+        self.starts: Floats = np.array([column[3][0] for column in columns])
+        self.ends: Floats = np.array([column[3][-1] for column in columns])
+        self._midpoints = (self.distances[1:] + self.distances[:-1]) / 2
+
+    @property
+    def length(self) -> float:
+        return float(np.sum(self.ends - self.starts))
+
+    def nearest_frames(self, distances: Floats) -> Indices:
+        return np.searchsorted(self._midpoints, distances)
+
+    def path_pose(self, distances: Floats) -> Pose:
+        frames = self.nearest_frames(distances)
+        return self.poses.take(frames).then(
+            arc(self.curvatures[frames], distances - self.distances[frames])
+        )
+
+    def pose(self, placement: Placement) -> Pose:
+        sideways = Pose(
+            np.zeros_like(placement.distance), placement.lateral_offset, placement.heading_error
+        )
+        return self.path_pose(placement.distance).then(sideways)
+
+    def place(self, pose: Pose, near: Floats) -> Placement:
+        """The inverse of `pose`, for cars known to be about `near` along the road."""
+        distances = near + pose.seen_from(self.path_pose(near)).x
+        relative = pose.seen_from(self.path_pose(distances))
+        return Placement(distances + relative.x, relative.y, relative.heading)
+
+    def pursuit_curvature(self, placement: Placement, look_ahead: float) -> Floats:
+        """Pure pursuit: the arc that meets the path `look_ahead` metres further on."""
+        goal = self.path_pose(placement.distance + look_ahead).seen_from(self.pose(placement))
+        return np.asarray(2 * goal.y / (goal.x**2 + goal.y**2))

@@ -1,0 +1,66 @@
+"""What a set of episodes amounts to."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from ..runtime.arrays import Floats
+from .episodes import EpisodeRules, Outcomes
+
+_Z_95 = 1.959964
+
+
+class Score(msgspec.Struct, frozen=True, kw_only=True):
+    episodes: int
+    crashes: int
+    departures: int  # crashes included
+    crash_rate_interval: tuple[float, float]  # 95%
+    mean_offset: float  # m, ignoring its sign
+    rms_offset: float
+    largest_offset: float
+    rms_jerk: float  # m/s³
+    distinct_metres: float
+    steps: int
+
+
+def score(outcomes: Outcomes, rules: EpisodeRules) -> Score:
+    offsets = np.abs(outcomes.lateral_offsets)
+    episodes, crashes = len(offsets), int(outcomes.crashed.sum())
+    departed = outcomes.crashed | (np.nanmax(offsets, axis=1) > rules.departure_offset)
+    jerks = np.diff(outcomes.curvatures, axis=1) * rules.speed**2 * rules.frame_rate
+    starts = outcomes.starts.distance
+    # Episodes that share road crash together, so only those that fit side by side count as trials.
+    trials = covered_length(starts, starts + rules.length) / rules.length
+    return Score(
+        episodes=episodes,
+        crashes=crashes,
+        departures=int(departed.sum()),
+        crash_rate_interval=wilson_interval(crashes / episodes, trials),
+        mean_offset=float(np.nanmean(offsets)),
+        rms_offset=_rms(offsets),
+        largest_offset=float(np.nanmax(offsets)),
+        rms_jerk=_rms(jerks),
+        distinct_metres=covered_length(starts, starts + np.nanmax(outcomes.distances, axis=1)),
+        steps=int(np.isfinite(offsets).sum()),
+    )
+
+
+def _rms(values: Floats) -> float:
+    known = values[np.isfinite(values)]
+    return math.sqrt(np.mean(known**2)) if len(known) else 0.0
+
+
+def covered_length(starts: Floats, ends: Floats) -> float:
+    """The length of the union of some intervals."""
+    order = np.argsort(starts)
+    reached = np.maximum.accumulate(ends[order])
+    fresh_from = np.maximum(starts[order], np.concatenate([[-np.inf], reached[:-1]]))
+    return float(np.sum(np.maximum(reached - fresh_from, 0)))
+
+
+def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
+    prior = _Z_95**2 / trials
+    centre = (rate + prior / 2) / (1 + prior)
+    half = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
+    return max(0.0, round(centre - half, 6)), min(1.0, round(centre + half, 6))

@@ -1,0 +1,114 @@
+"""A trace's params.xml: the camera and the vehicle.
+
+Its rig axes are x forward, y up, z right, as VISTA's ground plane reads them: a quaternion about z
+is a pitch.
+"""
+
+import math
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ..runtime.camera import Camera, Region, Vehicle
+from ..runtime.errors import TraceError
+
+CAMERA_NAME = "camera_front"
+
+
+class _Properties:
+    """The PROPERTY children of one element, whatever the case of their names."""
+
+    def __init__(self, element: ElementTree.Element | None, path: Path) -> None:
+        children = [] if element is None else [_attributes(child) for child in element]
+        self._values = {
+            child.get("name", "").strip().lower(): child.get("value", "") for child in children
+        }
+        self._path = path
+
+    def numbers(
+        self, name: str, count: int | None, default: list[float] | None = None
+    ) -> list[float]:
+        text = self._values.get(name, "").strip()
+        if not text:
+            if default is None:
+                raise TraceError(f"{self._path}: the camera has no property {name!r}. Add it.")
+            return default
+        try:
+            values = [float(part) for part in text.replace(",", " ").split()]
+        except ValueError:
+            values = [math.nan]
+        if count not in (None, len(values)) or not all(map(math.isfinite, values)):
+            raise TraceError(
+                f"{self._path}: {name} is {text!r}. Give it {count or 'only'} "
+                f"number{'s' * (count != 1)}, with decimal points."
+            )
+        return values
+
+    def number(self, name: str, default: float | None = None) -> float:
+        return self.numbers(name, 1, None if default is None else [default])[0]
+
+
+def _attributes(element: ElementTree.Element) -> dict[str, str]:
+    return {key.lower(): value for key, value in element.attrib.items()}
+
+
+def read_params(path: Path) -> tuple[Camera, Vehicle]:
+    try:
+        elements = list(ElementTree.parse(path).iter())
+    except ElementTree.ParseError as problem:
+        raise TraceError(f"{path} is not valid XML: {problem}. Mend it or copy it again.") from None
+    cameras = [
+        element
+        for element in elements
+        if element.tag.lower() == "camera"
+        and _attributes(element).get("name", "").lower() == CAMERA_NAME
+    ]
+    if not cameras:
+        raise TraceError(f'{path} describes no front camera. Add <CAMERA Name="{CAMERA_NAME}">.')
+    lens = _Properties(cameras[0], path)
+    if lens.number("roi_angle", 0.0):
+        raise TraceError(
+            f"{path}: a rotated region of interest is not supported. Set roi_angle to 0."
+        )
+    body = _Properties(next((e for e in elements if e.tag.lower() == "vehicle"), None), path)
+    usual = Vehicle()
+    try:
+        roll, pitch, yaw = _mounting_angles(*lens.numbers("quaternion", 4))
+        camera = Camera(
+            width=int(lens.number("width")),
+            height=int(lens.number("height")),
+            fx=lens.number("fx"),
+            fy=lens.number("fy"),
+            cx=lens.number("cx"),
+            cy=lens.number("cy"),
+            distortion=tuple(terms) if any(terms := lens.numbers("distortion", None, [])) else (),
+            mount_height=lens.numbers("position", 3)[1],
+            roll=roll,
+            pitch=pitch,
+            yaw=yaw,
+            region_of_interest=Region(*map(int, lens.numbers("roi", 4))),
+        )
+        vehicle = Vehicle(
+            body.number("wheelbase", usual.wheelbase),
+            body.number("steering coefficient", usual.steering_ratio),
+        )
+    except ValueError as problem:
+        raise TraceError(f"{path}: {problem}. Correct that property.") from None
+    return camera, vehicle
+
+
+def _mounting_angles(
+    forward: float, up: float, right: float, w: float
+) -> tuple[float, float, float]:
+    """Roll, pitch and yaw in vehicle axes, from the rig's quaternion."""
+    norm = math.hypot(forward, up, right, w)
+    if not norm:
+        raise ValueError("quaternion must not be zero; a level camera has 0, 0, 0, 1")
+    x, y, z, w = forward / norm, -right / norm, up / norm, w / norm
+    angles = (
+        math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
+        math.asin(max(-1.0, min(1.0, 2 * (w * y - z * x)))),
+        math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
+    )
+    # Rounded, so that a camera written out and read back is equal to itself.
+    roll, pitch, yaw = (round(angle, 6) + 0.0 for angle in angles)
+    return roll, pitch, yaw

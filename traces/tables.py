@@ -1,0 +1,94 @@
+"""A trace's CSV files, as recorders write them and as spreadsheets save them again."""
+
+import array
+import csv
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..runtime.arrays import Floats
+from ..runtime.errors import TraceError
+
+_SAMPLE_LINES = 50
+_OTHER_NAMES = {"ros_time": "time", "timestamp": "time", "frame": "frame_num"}
+
+
+def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            sample = list(itertools.islice(file, _SAMPLE_LINES))
+            # A comma comes last because it may be a decimal mark.
+            separator = next(
+                (s for s in ";\t|" if 2 * sum(s in x for x in sample) > len(sample)), ","
+            )
+            reader = csv.reader(
+                itertools.chain(sample, file), delimiter=separator, skipinitialspace=True
+            )
+            for row in reader:
+                if any(cell.strip() for cell in row):
+                    yield reader.line_num, row
+    except (UnicodeDecodeError, csv.Error) as problem:
+        raise TraceError(f"{path} cannot be read: {problem}. Save it as CSV in UTF-8.") from None
+
+
+def parse_number(cell: str) -> float:
+    """The cell's value, or NaN if it has none."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def read_series(path: Path, layout: Sequence[str], column: str) -> tuple[Floats, Floats]:
+    """The `time` column, which must not run backwards, and one other.
+
+    Columns are found by name if the file has a header, and by their place in `layout` if not.
+    """
+    wanted = ("time", column)
+    places = [layout.index(name) for name in wanted]
+    width, header_line = len(layout), 0
+    times, values = array.array("d"), array.array("d")
+    for line, row in read_rows(path):
+        if not times:
+            names = [_column_name(cell) for cell in row]
+            if all(name in names for name in wanted):
+                places, width, header_line = [names.index(name) for name in wanted], len(row), line
+                continue
+            if not any(math.isfinite(parse_number(cell)) for cell in row):
+                if not header_line and "time" in names:
+                    raise TraceError(
+                        f"{path}, line {line}: there is no column {column!r}. "
+                        f"Name the columns {', '.join(layout)}."
+                    )
+                continue  # a title
+        if any(cell.strip() for cell in row[width:]):
+            raise TraceError(
+                f"{path}, line {line}: there are {len(row)} columns, not {width}. "
+                "Use decimal points, or separate the columns with semicolons."
+            )
+        for name, place, into in zip(wanted, places, (times, values), strict=True):
+            cell = row[place] if place < len(row) else ""
+            number = parse_number(cell)
+            if not math.isfinite(number):
+                raise TraceError(
+                    f"{path}, line {line}: {name} is {cell!r}, not a number. Mend or delete the line."
+                )
+            into.append(number)
+        if len(times) > 1 and times[-1] < times[-2]:
+            raise TraceError(
+                f"{path}, line {line}: time runs backwards, from {times[-2]} to {times[-1]}. "
+                "Sort the rows by time."
+            )
+    if len(times) < 2:
+        raise TraceError(f"{path} has fewer than two rows of {', '.join(layout)}. Copy it again.")
+    return np.array(times), np.array(values)
+
+
+def _column_name(cell: str) -> str:
+    name = re.sub(r"[\s-]+", "_", cell.strip("# \t").lower())
+    return _OTHER_NAMES.get(name, name)
