@@ -1,0 +1,130 @@
+"""The training loop."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..runtime.arrays import Floats, Pixels
+from ..runtime.errors import RunError
+from ..runtime.progress import Progress, silent
+from ..sim_bridge.road import Road
+from ..traces import find_traces
+from .curves import write_curves
+from .machine import mixed_precision, tuned_for_training
+from .models import SteeringNetwork, find_architecture
+from .recipe import Recipe
+from .run import Losses, Run, RunSettings
+from .samples import Samples
+from .split import split_road
+
+VALIDATION_VIEWS = 1024
+REPORTS = 20  # per run, at least
+LONGEST_REPORT_GAP = 2000  # steps
+SHORTEST_REPORT_GAP = 50
+
+_log = logging.getLogger(__name__)
+
+
+def train(
+    architecture: str,
+    traces: Sequence[str | Path],
+    out: str | Path,
+    recipe: Recipe,
+    progress: Progress = silent,
+) -> Run:
+    """Train into the folder `out`. The same call resumes an interrupted run."""
+    name = find_architecture(architecture).name
+    # Sorted, so that neither the order of the arguments nor the folders' names change the result.
+    found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
+    whole = Road(found)
+    training, validation = split_road(whole)
+    samples = Samples(Road(found, training), recipe, progress)
+    held_out = Samples(Road(found, validation), recipe, progress)
+    labels = samples.labels(samples.placements(20_000, np.random.default_rng(0), weighted=False))
+    settings = RunSettings(
+        architecture=name,
+        recipe=recipe,
+        camera=whole.camera,
+        vehicle=whole.vehicle,
+        traces={trace.fingerprint: str(trace.folder.resolve()) for trace in found},
+        training=tuple(training),
+        validation=tuple(validation),
+        trained_curvature=max(float(np.quantile(np.abs(labels), 0.999)), 1e-4),
+    )
+    run = Run.start(Path(out), settings)
+    _log.info(
+        "%.0f m of road for training, %.0f m held out", samples.road.length, held_out.road.length
+    )
+    fit(run, samples, held_out, max(float(labels.std()), 1e-4), progress)
+    return run
+
+
+def fit(
+    run: Run, samples: Samples, held_out: Samples, label_spread: float, progress: Progress
+) -> None:
+    recipe = run.settings.recipe
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    torch.manual_seed(recipe.seed)
+    network = SteeringNetwork(find_architecture(run.settings.architecture), recipe)
+    network.curvature_scale.fill_(label_spread)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(
+        network.parameters(), weight_decay=recipe.weight_decay, fused=True
+    )
+    history = run.history() if run.has_checkpoint else []
+    first = history[-1].step if history else 0
+    if first:
+        run.restore(network, optimiser)
+        _log.info("%s has done %d of its %d steps", run.folder, first, recipe.steps)
+
+    validation = held_out.plain(VALIDATION_VIEWS, seed=0)
+    gap = min(max(recipe.steps // REPORTS, SHORTEST_REPORT_GAP), LONGEST_REPORT_GAP)
+    with tuned_for_training():
+        for start in range(first, recipe.steps, gap):
+            end = min(start + gap, recipe.steps)
+            torch.manual_seed(recipe.seed + (start << 32))  # dropout repeats after a resume
+            total = torch.zeros((), device=device)
+            for step in range(start, end):
+                optimiser.param_groups[0]["lr"] = recipe.learning_rate_at(step)
+                total += train_step(network, optimiser, *samples.batch(step))
+                progress(f"Training {run.settings.architecture}", step + 1, recipe.steps)
+            training_loss = float(total) / (end - start) * label_spread**2
+            losses = Losses(end, training_loss, _validation_loss(network, *validation))
+            if not math.isfinite(losses.training + losses.validation):
+                raise RunError(
+                    f"The loss stopped being finite between steps {start} and {end}. Any earlier "
+                    "checkpoint is kept. Train into a new folder with a lower --learning-rate."
+                )
+            history.append(losses)
+            run.save(network, optimiser, history)
+    write_curves(run.folder, run.settings.architecture, history)
+
+
+def train_step(
+    network: SteeringNetwork, optimiser: torch.optim.Optimizer, views: Pixels, labels: Floats
+) -> torch.Tensor:
+    device = network.curvature_scale.device
+    with mixed_precision(device):
+        errors = network(torch.from_numpy(views).to(device)) - torch.from_numpy(labels).to(device)
+    loss: torch.Tensor = (errors / network.curvature_scale).square().mean()
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    return loss.detach()
+
+
+def predict(network: SteeringNetwork, views: Pixels) -> Floats:
+    batches = torch.from_numpy(views).to(network.curvature_scale.device).split(64)
+    with torch.no_grad():
+        return torch.cat([network(batch) for batch in batches]).cpu().numpy()
+
+
+def _validation_loss(network: SteeringNetwork, views: Pixels, labels: Floats) -> float:
+    with mixed_precision(network.curvature_scale.device):
+        errors = predict(network.eval(), views) - labels
+    network.train()
+    return float(np.mean(np.square(errors, dtype=np.float64)))

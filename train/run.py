@@ -1,0 +1,188 @@
+"""A training run on disk: its settings in run.json, and its state in one checkpoint."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+
+from ..runtime.camera import Camera, Vehicle
+from ..runtime.errors import RunError, TraceError
+from ..runtime.manifest import Stretch
+from ..runtime.storage import read_document, staged_file, staged_folder, write_document
+from ..traces import Trace, find_traces
+from .models import SteeringNetwork, find_architecture
+from .recipe import Recipe
+
+RUN_FORMAT = 1
+SETTINGS_FILE = "run.json"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+RUNS_FOLDER = Path("runs")
+
+_CURE = "Copy the run again, or train into a new folder."
+
+
+class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = RUN_FORMAT
+    architecture: str
+    recipe: Recipe
+    camera: Camera
+    vehicle: Vehicle
+    traces: dict[str, str]  # fingerprint to the folder where it was found
+    training: tuple[Stretch, ...]
+    validation: tuple[Stretch, ...]
+    trained_curvature: float  # 1/m; the labels' range
+
+
+class Losses(msgspec.Struct, frozen=True):
+    """Mean squared errors of curvature, in 1/m²."""
+
+    step: int
+    training: float
+    validation: float
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: RunSettings
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        path = folder / SETTINGS_FILE
+        if not path.is_file():
+            raise RunError(f"{path} is missing. Name a run: a folder that `steerline train` wrote.")
+        return cls(folder, read_document(path, RunSettings, RUN_FORMAT, RunError, _CURE))
+
+    @classmethod
+    def start(cls, folder: Path, settings: RunSettings) -> "Run":
+        """A new run, or the one already there if it has the same settings."""
+        if not (folder / SETTINGS_FILE).exists():
+            with staged_folder(folder) as partial:
+                write_document(partial / SETTINGS_FILE, settings)
+            return cls(folder, settings)
+        existing = cls.open(folder).settings
+        if difference := _difference(existing, settings):
+            raise RunError(
+                f"{folder} holds a run with {difference}, so it is left alone. "
+                "Repeat its command to resume it, or name a new folder with --out."
+            )
+        if existing.traces != settings.traces:  # the same traces, moved
+            write_document(folder / SETTINGS_FILE, settings)
+        return cls(folder, settings)
+
+    @classmethod
+    def newest(cls, architecture: str, under: Path = RUNS_FOLDER) -> "Run | None":
+        checkpoints = sorted(
+            under.glob(f"*/{CHECKPOINT_FILE}"), key=lambda path: -path.stat().st_mtime
+        )
+        runs = (cls.open(checkpoint.parent) for checkpoint in checkpoints)
+        return next((run for run in runs if run.settings.architecture == architecture), None)
+
+    def traces(self, places: Sequence[Path] = ()) -> list[Trace]:
+        """The traces that it was trained on, from `places` if they have moved."""
+        expected = self.settings.traces
+        found = find_traces(places or [path for path in expected.values() if Path(path).is_dir()])
+        by_fingerprint = {trace.fingerprint: trace for trace in found}
+        for fingerprint, path in expected.items():
+            if fingerprint not in by_fingerprint:
+                raise TraceError(
+                    f"{self.folder} was trained on {path}, which has moved or changed. "
+                    "Say where its traces are now with --traces."
+                )
+        return [by_fingerprint[fingerprint] for fingerprint in expected]
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return (self.folder / CHECKPOINT_FILE).exists()
+
+    def save(
+        self, network: SteeringNetwork, optimiser: torch.optim.Optimizer, history: list[Losses]
+    ) -> None:
+        tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
+        with staged_file(self.folder / CHECKPOINT_FILE) as partial:
+            safetensors.torch.save_file(
+                {name: value.contiguous() for name, value in tensors.items()},
+                partial,
+                {"history": msgspec.json.encode(history).decode()},
+            )
+
+    def history(self) -> list[Losses]:
+        """The losses up to the checkpoint."""
+        with self._checkpoint() as file:
+            return msgspec.json.decode(file.metadata()["history"], type=list[Losses])
+
+    def restore(
+        self, network: SteeringNetwork, optimiser: torch.optim.Optimizer | None = None
+    ) -> None:
+        with self._checkpoint() as file:
+            weights = {name: file.get_tensor(f"network.{name}") for name in network.state_dict()}
+            for name, value in weights.items():
+                if not value.isfinite().all():
+                    raise RunError(
+                        f"{self.folder / CHECKPOINT_FILE}: {name} is not finite. {_CURE}"
+                    )
+            network.load_state_dict(weights)
+            if optimiser is not None:
+                _restore_optimiser(optimiser, file)
+
+    @contextlib.contextmanager
+    def _checkpoint(self) -> Iterator[safetensors.safe_open]:
+        path = self.folder / CHECKPOINT_FILE
+        if not self.has_checkpoint:
+            raise RunError(
+                f"{self.folder} has no checkpoint yet. Run its `steerline train` command again."
+            )
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                yield file
+        except (
+            safetensors.SafetensorError,
+            msgspec.DecodeError,
+            KeyError,
+            TypeError,
+            RuntimeError,
+        ) as problem:
+            raise RunError(
+                f"{path} is damaged, or is another network's: {problem}. {_CURE}"
+            ) from None
+
+    def network(self) -> SteeringNetwork:
+        network = SteeringNetwork(
+            find_architecture(self.settings.architecture), self.settings.recipe
+        )
+        self.restore(network)
+        return network.eval()
+
+
+def _restore_optimiser(optimiser: torch.optim.Optimizer, file: safetensors.safe_open) -> None:
+    parameters = optimiser.param_groups[0]["params"]
+    state: dict[int, dict[str, torch.Tensor]] = {}
+    for key in file.keys():  # noqa: SIM118  (not a dict)
+        if key.startswith("optimiser."):
+            _, index, name = key.split(".")
+            value, parameter = file.get_tensor(key), parameters[int(index)]
+            # The fused update pairs elements by their place in memory, so the layouts must match.
+            laid_out = value if name == "step" else torch.empty_like(parameter).copy_(value)
+            state.setdefault(int(index), {})[name] = laid_out
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+def _difference(old: RunSettings, new: RunSettings) -> str:
+    if old.architecture != new.architecture:
+        return f"another architecture ({old.architecture})"
+    for name in Recipe.__struct_fields__:
+        if getattr(old.recipe, name) != getattr(new.recipe, name):
+            return f"another recipe ({name} is {getattr(old.recipe, name)})"
+    same_data = (old.training, old.validation, old.camera) == (
+        new.training,
+        new.validation,
+        new.camera,
+    )
+    return "" if same_data else "other traces"

@@ -1,0 +1,64 @@
+"""Training samples: views from on and off the driven path, with the steering that recovers."""
+
+import numpy as np
+
+from ..runtime.arrays import Floats, Pixels
+from ..runtime.errors import TraceError
+from ..runtime.progress import Progress, silent
+from ..sim_bridge.road import Placement, Road
+from ..sim_bridge.views import ViewSynthesis
+from .augment import jitter_colours
+from .recipe import Recipe
+
+_LARGEST_DRAW = 3.0  # standard deviations
+
+
+class Samples:
+    def __init__(self, road: Road, recipe: Recipe, progress: Progress = silent) -> None:
+        self.road = road
+        self._recipe = recipe
+        self.synthesis = ViewSynthesis(road, progress)
+        labelled = road.distances + recipe.look_ahead <= road.ends[road.stretch_index]
+        if not labelled.any():
+            raise TraceError(
+                f"No stretch of road is {recipe.look_ahead:g} m long. Use longer drives."
+            )
+        self._spacing = np.diff(road.distances, append=road.distances[-1]) * labelled
+        zeros = np.zeros(len(road.distances))
+        bends = np.abs(
+            road.pursuit_curvature(Placement(road.distances, zeros, zeros), recipe.look_ahead)
+        )
+        # By distance and not by frame, or slow driving would count for more.
+        self._even = np.cumsum(self._spacing)
+        typical_bend = max(float(bends[labelled].mean()), 1e-6)
+        self._weighted = np.cumsum(self._spacing * (1 + recipe.bend_weight * bends / typical_bend))
+
+    def placements(self, count: int, random: np.random.Generator, *, weighted: bool) -> Placement:
+        reach = self._weighted if weighted else self._even
+        frames = np.searchsorted(reach, random.random(count) * reach[-1], side="right")
+        offset, heading = random.standard_normal((2, count)).clip(-_LARGEST_DRAW, _LARGEST_DRAW)
+        return Placement(
+            self.road.distances[frames] + random.random(count) * self._spacing[frames],
+            offset * self._recipe.offset_spread,
+            heading * self._recipe.heading_spread,
+        )
+
+    def labels(self, placement: Placement) -> Floats:
+        return self.road.pursuit_curvature(placement, self._recipe.look_ahead).astype(np.float32)
+
+    def plain(self, count: int, seed: int) -> tuple[Pixels, Floats]:
+        """Views and labels with no augmentation, for validation and for the gate."""
+        placement = self.placements(count, np.random.default_rng(seed), weighted=False)
+        return self.synthesis.views(placement), self.labels(placement)
+
+    def batch(self, step: int) -> tuple[Pixels, Floats]:
+        """A function of the seed and the step alone, so that a resumed run sees the same batches."""
+        recipe = self._recipe
+        random = np.random.default_rng([recipe.seed, step])
+        placement = self.placements(recipe.batch_size, random, weighted=True)
+        mirrored = random.random(recipe.batch_size) < 0.5 * recipe.mirror
+        views = self.synthesis.views(placement, mirrored)
+        if recipe.colour_jitter:
+            jitter_colours(views, recipe.colour_jitter, random)
+        labels = self.labels(placement)
+        return views, np.where(mirrored, -labels, labels)

@@ -1,0 +1,48 @@
+"""Holding out whole stretches of road. Neighbouring frames are too alike to validate on."""
+
+import numpy as np
+
+from ..runtime.errors import TraceError
+from ..runtime.manifest import Stretch
+from ..sim_bridge.road import Road
+
+BLOCK_LENGTH = 200.0  # m; room for episodes of 100 m with different starts
+GUARD = 30.0  # m left unused on each side of a validation block
+VALIDATION_SHARE = 0.12
+
+
+def split_road(road: Road) -> tuple[list[Stretch], list[Stretch]]:
+    """Training and validation stretches. The split depends on the road alone, not on a seed."""
+    blocks = np.concatenate(
+        [
+            start + BLOCK_LENGTH * np.arange((end - start) // BLOCK_LENGTH)
+            for start, end in zip(road.starts, road.ends, strict=True)
+        ]
+    )
+    if not len(blocks) or road.length < 2 * (BLOCK_LENGTH + GUARD):
+        raise TraceError(
+            f"There is too little road to train on: {road.length:.0f} m, of which the longest "
+            f"unbroken drive is {np.max(road.ends - road.starts):.0f} m. Validation takes "
+            f"{BLOCK_LENGTH:.0f} m unbroken. Give at least {2 * (BLOCK_LENGTH + GUARD):.0f} m in all."
+        )
+    bounds = np.searchsorted(road.distances, np.stack([blocks, blocks + BLOCK_LENGTH], axis=1))
+    # Picked evenly from straightest to most winding, so that validation is as hard as the rest.
+    by_bend = np.argsort([np.mean(road.curvatures[a:b] ** 2) for a, b in bounds], kind="stable")
+    count = max(1, round(VALIDATION_SHARE * len(blocks)))
+    chosen = np.sort(by_bend[((np.arange(count) + 0.5) / count * len(blocks)).astype(int)])
+
+    training = np.ones(len(road.distances), bool)
+    for start in blocks[chosen]:
+        first, end = np.searchsorted(road.distances, [start - GUARD, start + BLOCK_LENGTH + GUARD])
+        training[first:end] = False
+    frames = np.flatnonzero(training)
+    breaks = np.flatnonzero((np.diff(frames) > 1) | (np.diff(road.stretch_index[frames]) > 0)) + 1
+    return (
+        [_stretch(road, run[0], run[-1]) for run in np.split(frames, breaks) if len(run) > 1],
+        [_stretch(road, first, end - 1) for first, end in bounds[chosen]],
+    )
+
+
+def _stretch(road: Road, first: int, last: int) -> Stretch:
+    trace = road.stretches[road.stretch_index[first]].trace
+    return Stretch(trace, int(road.frame_numbers[first]), int(road.frame_numbers[last]))
