@@ -1,0 +1,84 @@
+"""Frame in to command out, paced as a camera would."""
+
+from collections import Counter, defaultdict
+
+import cv2
+import msgspec
+import numpy as np
+
+from ..runtime.arrays import Pixels
+from ..runtime.camera import Camera
+from ..runtime.driver import Driver
+from ..runtime.errors import ServiceError, SettingError
+from ..runtime.hardware import Hardware, this_machine
+from ..runtime.pacing import FRAME_RATE, WALL_TIMER, Timer, paced
+from ..runtime.progress import Progress, silent
+from .target import Measured
+
+WARM_UP_FRAMES = 10
+DISTINCT_FRAMES = 30
+MAX_FRAMES = 1_000_000
+
+
+class LatencyResult(Measured, frozen=True, kw_only=True):
+    frames: int
+    rate_hz: float
+    frame_size: tuple[int, int]  # width, height
+    p50_ms: float
+    p99_ms: float
+    max_ms: float
+    missed_deadlines: int  # answers that took longer than one frame
+    stages_p50_ms: dict[str, float]
+    statuses: dict[str, int]
+    hardware: Hardware  # the client's
+
+
+def measure_latency(
+    driver: Driver,
+    *,
+    frames: int = 300,
+    rate: float = FRAME_RATE,
+    timer: Timer = WALL_TIMER,
+    progress: Progress = silent,
+) -> LatencyResult:
+    if not (0 < frames <= MAX_FRAMES and 1 <= rate <= 10_000):
+        raise SettingError(f"Time 1 to {MAX_FRAMES:,} frames, at 1 to 10,000 Hz.")
+    camera = driver.deployment.manifest.camera
+    pictures = _pictures(camera)
+    stages: defaultdict[str, list[float]] = defaultdict(list)
+    statuses: Counter[str] = Counter()
+    commands, seconds = [], []
+
+    def steer(index: int) -> None:
+        commands.append(driver.steer(pictures[index % len(pictures)], speed=10.0))
+
+    for index, latency in enumerate(paced(steer, WARM_UP_FRAMES + frames, rate, timer)):
+        command = commands.pop()
+        if "inference" not in driver.stage_seconds:  # a quick failure is not a quick answer
+            raise ServiceError(f"The benchmark stopped at frame {index}. {command.reason}")
+        if index >= WARM_UP_FRAMES:
+            seconds.append(latency)
+            statuses[command.status.value] += 1
+            for stage, spent in driver.stage_seconds.items():
+                stages[stage].append(spent)
+            progress("Timing", len(seconds), frames)
+    milliseconds = 1000 * np.array(seconds)
+    return LatencyResult(
+        **msgspec.structs.asdict(Measured.of(driver.deployment)),
+        frames=frames,
+        rate_hz=rate,
+        frame_size=(camera.width, camera.height),
+        p50_ms=float(np.percentile(milliseconds, 50)),
+        p99_ms=float(np.percentile(milliseconds, 99)),
+        max_ms=float(milliseconds.max()),
+        missed_deadlines=int(np.sum(milliseconds > 1000 / rate)),
+        stages_p50_ms={stage: 1000 * float(np.median(spent)) for stage, spent in stages.items()},
+        statuses=dict(statuses),
+        hardware=this_machine(),
+    )
+
+
+def _pictures(camera: Camera) -> list[Pixels]:
+    """Different frames of the camera's size, so that no cache can have seen the next one."""
+    coarse = np.random.default_rng(0).integers(0, 256, (DISTINCT_FRAMES, 30, 48, 3), np.uint8)
+    return [cv2.resize(picture, (camera.width, camera.height)) for picture in coarse]

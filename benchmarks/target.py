@@ -1,0 +1,71 @@
+"""What is being measured: a running service, or a bundle that is served for the occasion."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ..client import RemoteDriver, connect
+from ..runtime.bundle import check_trained
+from ..runtime.driver import Deployment
+from ..runtime.errors import EngineError
+from ..runtime.manifest import Precision
+from ..server import ServiceSettings, served
+
+_PATIENCE = 5.0  # s; a benchmark must see a slow answer, not the client's stand-in for it
+
+
+class Measured(msgspec.Struct, frozen=True, kw_only=True):
+    """The part of every result that says what gave it."""
+
+    architecture: str
+    trained: bool
+    checksum: str
+    engine: str
+    engine_version: str
+    precision: Precision
+    threads: int
+
+    @classmethod
+    def of(cls, deployment: Deployment) -> "Measured":
+        return Measured(
+            architecture=deployment.manifest.provenance.architecture,
+            trained=deployment.manifest.trained,
+            checksum=deployment.checksum,
+            engine=deployment.engine.name,
+            engine_version=deployment.engine_version,
+            precision=deployment.engine.precision,
+            threads=deployment.engine.threads,
+        )
+
+
+@contextlib.contextmanager
+def open_target(
+    target: str | Path,
+    *,
+    engine: str | None = None,
+    precision: str | None = None,
+    allow_untrained: bool = False,
+) -> Iterator[RemoteDriver]:
+    """A driver that takes RGB frames, for a bundle's folder or a service's URL."""
+    with contextlib.ExitStack() as stack:
+        url = str(target)
+        if "://" not in url:
+            settings = ServiceSettings(
+                bundle=url,
+                port=0,
+                engine=engine,
+                precision=precision,
+                allow_untrained=allow_untrained,
+            )
+            url = stack.enter_context(served(settings))
+        driver = stack.enter_context(connect(url, channels="rgb", deadline=_PATIENCE))
+        check_trained(driver.deployment.manifest, target, allow_untrained)
+        running = driver.deployment.engine
+        if engine not in (None, running.name) or precision not in (None, running.precision):
+            raise EngineError(
+                f"{url} runs {running}. Give --engine and --precision to `steerline serve`, "
+                "or name the bundle in place of the URL."
+            )
+        yield driver

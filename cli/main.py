@@ -1,0 +1,60 @@
+"""The two programs: `steerline` and `export-model`."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from . import bench, drive, export, serve, train
+from .console import errors, show_notes
+
+_TRAIN_EXTRA = {"matplotlib", "onnx", "onnxscript", "safetensors", "timm", "torch", "torchvision"}
+
+
+def _program(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
+    app = typer.Typer(
+        help=summary, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
+    for name, command in commands.items():
+        app.command(name)(command)
+    return app
+
+
+def _run(app: typer.Typer) -> None:
+    show_notes()
+    try:
+        app()
+    except Exception as error:
+        message = _explain(error)
+        if message is None:
+            raise
+        errors.print(f"Error: {message}", style="red")
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str | None:
+    """The message for a user's mistake; None for a fault of ours, which keeps its traceback."""
+    from ..runtime.errors import MissingExtraError, SteerlineError
+
+    if isinstance(error, ModuleNotFoundError) and error.name in _TRAIN_EXTRA:
+        return str(MissingExtraError(error.name, "train"))
+    if isinstance(error, OSError) and error.strerror:
+        return (
+            f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and disk."
+        )
+    return str(error) if isinstance(error, SteerlineError) else None
+
+
+def steerline() -> None:
+    commands: dict[str, Callable[..., None]] = {
+        "train": train.train,
+        "export": export.export,
+        "serve": serve.serve,
+        "drive": drive.drive,
+        "bench": bench.bench,
+    }
+    _run(_program("Train, export, serve and test camera-to-steering networks.", commands))
+
+
+def export_model() -> None:
+    _run(_program("", {"export-model": export.export}))

@@ -1,0 +1,27 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
+Traces = Annotated[
+    list[Path], Option(metavar="DIR", help="A trace, or a folder of them. May be repeated.")
+]
+Target = Annotated[
+    str,
+    Argument(
+        metavar="BUNDLE|URL", help="A bundle to serve for the occasion, or a running service."
+    ),
+]
+EngineName = Annotated[
+    str | None, Option(help="openvino or onnxruntime. By default the fastest here.")
+]
+PrecisionName = Annotated[
+    str | None,
+    Option(help="float32, bfloat16 or int8. By default the fastest that passed the gate."),
+]
+AllowUntrained = Annotated[
+    bool, Option("--allow-untrained", help="Accept a bundle with random weights.")
+]

@@ -1,0 +1,30 @@
+"""The process that `served` starts."""
+
+import os
+import sys
+import threading
+
+import msgspec
+
+from ..runtime.errors import SteerlineError
+from .launch import Started
+from .serve import serve
+from .settings import ServiceSettings
+
+
+def _tell_parent(started: Started) -> None:
+    print(msgspec.json.encode(started).decode(), flush=True)
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        settings = msgspec.json.decode(sys.argv[1], type=ServiceSettings)
+        serve(settings, lambda url, _: _tell_parent(Started(url=url)))
+    except (SteerlineError, OSError) as error:
+        _tell_parent(Started(error=str(error)))
