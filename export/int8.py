@@ -7,16 +7,22 @@ import numpy as np
 import onnx
 
 from ..runtime.arrays import Pixels
+from ..runtime.parity import OutputError
+from .gate import bulk_engine
 
-CALIBRATION_VIEWS = 256
+CALIBRATION_VIEWS = 768  # a third set the ranges, and the rest choose among the attempts
+# Each attempt: views per batch, and whether a range is the batches' mean or their extreme.
+# Clipping rare activations buys finer steps for the common ones, at the risk of a large error.
+_ATTEMPTS = ((16, False), (64, True), (32, True))
+_COMFORTABLE_STRAIN = 0.6
 _WEIGHTED = ["Conv", "Gemm", "MatMul"]
 
 
 class _Batches:
     """What ONNX Runtime's calibrator reads."""
 
-    def __init__(self, views: Pixels) -> None:
-        self._batches = iter(np.array_split(views, max(1, len(views) // 16)))
+    def __init__(self, views: Pixels, size: int) -> None:
+        self._batches = iter(np.array_split(views, max(1, len(views) // size)))
 
     def get_next(self) -> dict[str, Pixels] | None:
         return next(({"image": batch} for batch in self._batches), None)
@@ -32,6 +38,22 @@ def _kept_in_float(model: onnx.ModelProto) -> list[str]:
 
 
 def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
+    """Tries other ways to set the ranges while the best so far is near the gate's bounds."""
+    ranging, judging = np.split(calibration, [len(calibration) // 3])
+    reference = bulk_engine(source, "float32").run(judging)
+    attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
+    for batch_size, clipped in _ATTEMPTS:
+        _quantise(source, attempt, ranging, batch_size, clipped)
+        strain = OutputError.between(bulk_engine(attempt, "int8").run(judging), reference).strain
+        if strain < least:
+            least = strain
+            attempt.replace(target)
+        if least < _COMFORTABLE_STRAIN:
+            break
+    attempt.unlink(missing_ok=True)
+
+
+def _quantise(source: Path, target: Path, views: Pixels, batch_size: int, clipped: bool) -> None:
     from onnxruntime import quantization  # here, after the runtime has turned its usage reports off
 
     logging.disable(logging.WARNING)  # it advises, on the root logger, a step that export has done
@@ -39,12 +61,16 @@ def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
         quantization.quantize_static(
             source,
             target,
-            _Batches(calibration),
+            _Batches(views, batch_size),
             op_types_to_quantize=_WEIGHTED,
             nodes_to_exclude=_kept_in_float(onnx.load(source)),
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            extra_options={"OpTypesToExcludeOutputQuantization": _WEIGHTED, "QuantizeBias": False},
+            extra_options={
+                "OpTypesToExcludeOutputQuantization": _WEIGHTED,
+                "QuantizeBias": False,
+                "CalibMovingAverage": clipped,
+            },
         )
     finally:
         logging.disable(logging.NOTSET)

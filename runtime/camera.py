@@ -14,6 +14,7 @@ from .errors import SettingError, check_positive
 
 VIEW_HEIGHT, VIEW_WIDTH = 48, 160
 VIEW_SHAPE = (VIEW_HEIGHT, VIEW_WIDTH, 3)
+MAX_PIXELS = 4096 * 3072
 
 _CAMERA_AXES = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
@@ -51,6 +52,8 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_positive(self, "fx", "fy", "mount_height")
+        if self.width * self.height > MAX_PIXELS:
+            raise SettingError(f"width × height may be at most {MAX_PIXELS:,} pixels")
         roi = self.region_of_interest
         if not (
             0 <= roi.top < roi.bottom <= self.height and 0 <= roi.left < roi.right <= self.width

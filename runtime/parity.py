@@ -24,6 +24,12 @@ class OutputError(msgspec.Struct, frozen=True):
         errors[~np.isfinite(errors)] = _NOT_FINITE
         return cls(float(np.sqrt(np.mean(errors**2))), float(errors.max()), float(reference.std()))
 
+    @property
+    def strain(self) -> float:
+        """How much of the nearer bound for lower precisions is used; above 1 fails."""
+        worst = max(self.rms / MAX_RMS_SHARE, self.largest / MAX_LARGEST_SHARE)
+        return worst / max(self.spread, 1e-12)
+
     def objection(self, precision: str) -> str:
         """Which bound for that precision is broken, or "" if none is."""
         if self.largest <= FLOAT32_TOLERANCE:

@@ -14,13 +14,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..client import wire
-from ..runtime.camera import VIEW_SHAPE
+from ..runtime.camera import MAX_PIXELS, VIEW_SHAPE
 from ..runtime.command import Command, FrameInfo
 from ..runtime.errors import FrameError
 from ..runtime.pilot import Pilot
 from ..runtime.preprocess import Channels, preprocess
 from .guard import refusal
-from .images import MAX_PIXELS, decode_image, raw_frame
+from .images import decode_image, raw_frame
 
 MAX_FRAME_BYTES = 3 * MAX_PIXELS
 MAX_BATCH_BYTES = wire.MAX_BATCH * (math.prod(VIEW_SHAPE) + 1024)

@@ -30,8 +30,8 @@ class Guard:
         self._accepted_host: bytes | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._objection(dict(scope["headers"])) or self._app
-        await answer(scope, receive, send)
+        refused = scope["type"] != "lifespan" and self._objection(dict(scope["headers"]))
+        await (refused or self._app)(scope, receive, send)
 
     def _objection(self, headers: dict[bytes, bytes]) -> Response | None:
         if self._credentials is not None:

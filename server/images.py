@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from ..runtime.arrays import Pixels
-from ..runtime.camera import Camera
+from ..runtime.camera import MAX_PIXELS, Camera
 from ..runtime.errors import FrameError
 from ..runtime.preprocess import check_frame_size
 
-MAX_PIXELS = 4096 * 3072
+Image.preinit()  # or the first frame would wait for the decoders to load
 
 
 def decode_image(body: bytes, camera: Camera) -> Pixels:

@@ -1,0 +1,63 @@
+import pytest
+from painted import FakeClock, write_trace
+
+from steerline.benchmarks import drive, measure_latency, open_target
+from steerline.runtime import EngineError, Pilot, TraceError
+from steerline.runtime.pacing import Timer
+from steerline.sim_bridge import EpisodeRules
+
+
+@pytest.fixture
+def pilot(bundle, pinned):
+    return Pilot.load(bundle.folder, channels="rgb", clock=FakeClock(), **pinned)
+
+
+def test_the_service_scores_exactly_as_the_same_engine_in_process(
+    service, pilot, long_trace, bundle
+):
+    with open_target(service) as remote:
+        served = drive(remote, [long_trace], episodes=10, held_out=True)
+    local = drive(pilot, [long_trace], episodes=10, held_out=True)
+    assert (served.crashes, served.controls.expert) == (0, 0)
+    assert served.controls.straight > 5
+    assert served.rms_offset == local.rms_offset
+    assert served.model.checksum == bundle.manifest.checksums["model.onnx"]
+    assert sum(served.statuses.values()) == served.steps == 3000
+
+
+def test_road_that_was_trained_on_is_declared(pilot, long_trace, short_trace):
+    quick = {"episodes": 1, "rules": EpisodeRules(length=5)}
+    assert drive(pilot, [long_trace], **quick).trained_on_share == pytest.approx(0.75, abs=0.01)
+    assert drive(pilot, [short_trace], **quick).trained_on_share == 0
+    with pytest.raises(TraceError, match="--held-out"):
+        drive(pilot, [short_trace], held_out=True)
+
+
+def test_another_cameras_traces_are_refused(pilot, tmp_path):
+    with pytest.raises(TraceError, match="pitch"):
+        drive(pilot, [write_trace(tmp_path / "t", 20, pitch=0.1)])
+
+
+def test_a_pin_that_a_running_service_does_not_meet_is_refused(service):
+    with (
+        pytest.raises(EngineError, match="openvino float32"),
+        open_target(service, precision="int8"),
+    ):
+        pass
+
+
+def test_latency_figures_on_a_fake_clock(bundle, pinned, monkeypatch):
+    clock, seen = FakeClock(), []
+    pilot = Pilot.load(bundle.folder, channels="rgb", clock=clock, **pinned)
+
+    def run(views, real=pilot._engine.run):
+        seen.append(views.tobytes())
+        clock.sleep(0.040 if len(seen) == 50 else 0.002)
+        return real(views)
+
+    monkeypatch.setattr(pilot._engine, "run", run)
+    result = measure_latency(pilot, frames=200, timer=Timer(clock, clock.sleep))
+    assert (result.p50_ms, result.max_ms) == pytest.approx((2, 40))
+    assert result.missed_deadlines == 1
+    assert set(result.stages_p50_ms) == {"preprocess", "inference", "safety"}
+    assert len(set(seen)) == 30

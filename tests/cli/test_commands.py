@@ -1,0 +1,99 @@
+import json
+import re
+import shutil
+import socket
+
+import pytest
+from painted import command
+
+needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+
+
+def assert_refused(finished, message):
+    assert finished.returncode == 1
+    assert re.search(message, finished.stderr), finished.stderr
+    assert "Traceback" not in finished.stderr
+    assert not finished.stdout
+
+
+@needs_strace
+def test_the_whole_chain_runs_and_stays_on_loopback(long_trace, tmp_path):
+    log = tmp_path / "network.log"
+    strace = [
+        "strace",
+        "-fAqq",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,bind,sendto,sendmmsg",
+        "-o",
+        log,
+    ]
+    # Libraries keep quiet under CI, and once told to; the product must not depend on either.
+    as_a_user = ["env", "-u", "CI", "-u", "ORT_DISABLE_TELEMETRY", f"HOME={tmp_path}", *strace]
+
+    def step(*arguments):
+        finished = command(*arguments, "--json", cwd=tmp_path, under=as_a_user)
+        assert finished.returncode == 0, finished.stderr
+        return json.loads(finished.stdout)
+
+    assert step("steerline", "train", "--traces", long_trace, "--steps", 200)["steps"] == 200
+    assert step("export-model", "--arch", "steernet")["trained"]
+    driven = step(
+        "steerline", "drive", "bundles/steernet", "--traces", long_trace, "--episodes", 10
+    )
+    assert (driven["episodes"], driven["crashes"], driven["controls"]["expert"]) == (10, 0, 0)
+    assert {"departures", "steps_per_second"} <= driven.keys()
+    timed = step("steerline", "bench", "bundles/steernet", "--frames", 5)
+    assert {"p50_ms", "p99_ms", "engine", "precision", "hardware"} <= timed.keys()
+
+    calls = log.read_text()
+    assert set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls)) == {"127.0.0.1"}
+    assert "htons(53)" not in calls  # nor did it ask a local resolver for a name
+    assert not (tmp_path / "intel").exists()  # where OpenVINO's reporter keeps its identifier
+
+
+def test_mistakes_get_one_message(bundle, untrained, run, long_trace, tmp_path):
+    def refused(message, *arguments):
+        assert_refused(command(*arguments, cwd=tmp_path), message)
+
+    refused(
+        "Did you mean convnext", "steerline", "train", "--arch", "convnex", "--traces", long_trace
+    )
+    refused(r"\[bold\]x is not a folder", "steerline", "train", "--traces", "[bold]x")
+    refused("run of steernet", "export-model", "--arch", "cnn", "--run", run.folder)
+    refused("--allow-untrained", "steerline", "serve", untrained.folder, "--port", 0)
+    refused("--allow-untrained", "steerline", "drive", untrained.folder, "--traces", long_trace)
+    refused(
+        "speed must be above zero",
+        "steerline",
+        "drive",
+        bundle.folder,
+        "--traces",
+        ".",
+        "--speed",
+        0,
+    )
+    refused("Name a bundle", "steerline", "bench", run.folder)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        refused(
+            f"Port {port} is in use.*--port", "steerline", "serve", bundle.folder, "--port", port
+        )
+    assert not list(tmp_path.iterdir())
+
+
+def test_convnext_exports_with_no_other_argument(tmp_path):
+    finished = command("export-model", "--arch", "convnext", cwd=tmp_path)
+    assert "steerline train --arch convnext" in finished.stderr
+    assert not json.loads((tmp_path / "bundles/convnext/manifest.json").read_text())["trained"]
+    timed = command(
+        "steerline", "bench", "bundles/convnext", "--frames", 3, "--precision", "int8", cwd=tmp_path
+    )
+    assert "convnext (untrained)" in timed.stdout
+
+
+def test_help_loads_no_heavy_library():
+    finished = command("steerline", "--help", PYTHONPROFILEIMPORTTIME="1")
+    imported = set(re.findall(r"\| +(\w+)", finished.stderr))
+    assert "typer" in imported
+    assert not imported & {"torch", "cv2", "numpy", "fastapi", "openvino"}

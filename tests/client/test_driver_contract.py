@@ -1,0 +1,73 @@
+"""The same behaviour from a Driver in this process and from one behind the service."""
+
+import functools
+
+import numpy as np
+import pytest
+from painted import FakeClock, road_frame
+
+from steerline.client import connect
+from steerline.runtime import FrameError, Pilot
+
+
+@pytest.fixture(params=["pilot", "client"])
+def open_driver(request, bundle, service, pinned):
+    if request.param == "pilot":
+        return functools.partial(Pilot.load, bundle.folder, **pinned)
+    return functools.partial(connect, service, deadline=30)
+
+
+def alone(driver, *frames):
+    return driver.steer_batch(frames, streams=[str(n) for n in range(len(frames))], now=0.0)
+
+
+def test_it_steers_back_towards_the_lane(open_driver):
+    with open_driver(channels="rgb") as driver:
+        left, right = alone(driver, road_frame(offset=0.8), road_frame(offset=-0.8))
+    assert left.curvature < right.curvature - 0.015
+    assert (left.frame_id, right.frame_id, left.status) == (0, 1, "ok")
+
+
+def test_channels_must_be_stated(open_driver):
+    with pytest.raises(TypeError, match="channels"):
+        open_driver()
+    with pytest.raises(FrameError, match="channels"):
+        open_driver(channels="RGBA")
+
+
+def test_age_is_taken_on_the_callers_clock(open_driver):
+    clock = FakeClock()
+    with open_driver(channels="rgb", clock=clock) as driver:
+        stale = driver.steer(road_frame(), captured_at=clock.time - 0.5)
+    assert (stale.status, stale.curvature, stale.usable) == ("fault", None, False)
+    assert stale.captured_at == 99.5
+    assert "old" in stale.reason
+
+
+def test_streams_keep_their_own_state_on_a_simulators_clock(open_driver):
+    frame, black = road_frame(), np.zeros((48, 160, 3), np.uint8)
+    with open_driver(channels="rgb") as driver, open_driver(channels="rgb") as other:
+        (first,) = driver.steer_batch([frame], streams=["a"], now=5.0)
+        held, fault = driver.steer_batch([black, black], streams=["a", "b"], now=5.1)
+        (stranger,) = other.steer_batch([black], streams=["a"], now=5.1)
+        (expired,) = driver.steer_batch([black], streams=["a"], now=5.2)
+    assert (held.status, held.curvature) == ("held", first.curvature)
+    assert fault.status == stranger.status == expired.status == "fault"
+
+
+def test_batches_of_any_size_give_the_same_answers(open_driver):
+    with open_driver(channels="rgb") as driver:
+        assert alone(driver) == []
+        commands = alone(driver, *[road_frame()] * 300)
+    assert len(commands) == 300
+    assert len({command.curvature for command in commands}) == 1
+
+
+def test_misuse_raises(open_driver):
+    with open_driver(channels="rgb") as driver:
+        with pytest.raises(FrameError, match="640×480"):
+            driver.steer(np.zeros((480, 640, 3), np.uint8))
+        with pytest.raises(FrameError, match="one entry for each"):
+            driver.steer_batch([road_frame()], streams=["a", "b"])
+        with pytest.raises(FrameError, match="finite"):
+            driver.steer(road_frame(), captured_at=float("nan"))

@@ -1,0 +1,74 @@
+import os
+import shutil
+
+import hypothesis
+import pytest
+from painted import write_trace
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import it before the product does
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STEERLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("STEERLINE_TOKEN", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def long_trace(tmp_path_factory):
+    return write_trace(tmp_path_factory.mktemp("traces") / "long", 800)
+
+
+@pytest.fixture(scope="session")
+def short_trace(tmp_path_factory):
+    return write_trace(tmp_path_factory.mktemp("traces") / "short", 200)
+
+
+@pytest.fixture
+def trace_copy(short_trace, tmp_path):
+    return shutil.copytree(short_trace, tmp_path / "trace")
+
+
+@pytest.fixture(scope="session")
+def run(long_trace, tmp_path_factory):
+    from steerline.train import named_recipe, train
+
+    folder = tmp_path_factory.mktemp("runs") / "steernet"
+    return train("steernet", [long_trace], folder, named_recipe(steps=400))
+
+
+@pytest.fixture(scope="session")
+def bundle(run, tmp_path_factory):
+    from steerline.export import export_run
+
+    return export_run(run, tmp_path_factory.mktemp("bundles") / "steernet")
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    from steerline.export import export_untrained
+
+    return export_untrained("steernet", tmp_path_factory.mktemp("bundles") / "untrained")
+
+
+@pytest.fixture
+def bundle_copy(bundle, tmp_path):
+    return shutil.copytree(bundle.folder, tmp_path / "bundle")
+
+
+@pytest.fixture(scope="session")
+def pinned():
+    return {"engine": "openvino", "precision": "float32"}
+
+
+@pytest.fixture(scope="session")
+def service(bundle, pinned):
+    from steerline.server import ServiceSettings, served
+
+    with served(ServiceSettings(bundle=str(bundle.folder), port=0, **pinned)) as url:
+        yield url

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+from painted import FakeClock
+
+from steerline.runtime import Bundle, BundleError, EngineError, Pilot
+from steerline.runtime.choice import choose_engine
+from steerline.runtime.engines import ENGINES, EngineSpec
+from steerline.runtime.pacing import Timer, paced
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("kind", ENGINES.values())
+def test_every_engine_gives_the_probes_answers(bundle, kind, batch):
+    views, expected = bundle.probes()
+    assert len(views) == 256
+    assert expected.std() > 0.003
+    for precision in kind.precisions():
+        file = bundle.folder / bundle.manifest.variant(precision).file
+        outputs = kind(file, EngineSpec(kind.name, precision, batch=batch)).run(views[:30])
+        error = np.abs(outputs - expected[:30]).max()
+        # A lower precision that matched exactly would not be running in that precision.
+        assert error < 1e-6 if precision == "float32" else 1e-6 < error < 0.25 * expected.std()
+
+
+@pytest.fixture
+def rigged(monkeypatch, tmp_path):
+    """Makes each engine cost what the test says on a fake clock, and err as it says."""
+    monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path))
+    clock, costs, biases = FakeClock(), {}, {}
+    for kind in ENGINES.values():
+
+        def run(self, views, real=kind.run):
+            key = (self.spec.name, self.spec.precision)
+            clock.sleep(costs.get(key, 0.01))
+            return real(self, views) + biases.get(key, 0)
+
+        monkeypatch.setattr(kind, "run", run)
+    return Timer(clock, clock.sleep), costs, biases
+
+
+def test_the_fastest_is_chosen_and_remembered(bundle, rigged):
+    timer, costs, _ = rigged
+    costs["onnxruntime", "float32"] = 0.001
+    assert choose_engine(bundle, timer=timer).spec == EngineSpec("onnxruntime", "float32", 1)
+    costs["openvino", "int8"] = 0.0001
+    assert choose_engine(bundle, timer=timer).spec.name == "onnxruntime"
+    assert choose_engine(bundle, engine="openvino", timer=timer).spec.precision == "int8"
+
+
+def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged):
+    timer, costs, biases = rigged
+    costs["openvino", "int8"], costs["openvino", "float32"] = 0.001, 0.002
+    biases["openvino", "int8"] = 0.002
+    assert choose_engine(bundle, timer=timer).spec.precision == "float32"
+    with pytest.raises(EngineError, match="fails the probes"):
+        choose_engine(bundle, engine="openvino", precision="int8", timer=timer)
+
+
+@pytest.mark.parametrize(
+    ("pins", "message"),
+    [
+        ({"engine": "tflite"}, "Choose from: openvino"),
+        ({"precision": "int4"}, "no int4 variant"),
+        ({"engine": "onnxruntime", "precision": "bfloat16"}, "bfloat16"),
+    ],
+)
+def test_a_pin_that_cannot_be_met_is_an_error(bundle, pins, message):
+    with pytest.raises(EngineError, match=message):
+        choose_engine(bundle, **pins)
+
+
+def test_a_slow_frame_delays_the_next_and_the_wait_counts():
+    clock = FakeClock()
+    costs = [0.01, 0.25, 0.01, 0.01, 0.01]
+    seconds = paced(lambda index: clock.sleep(costs[index]), 5, 10, Timer(clock, clock.sleep))
+    assert list(seconds) == pytest.approx([0.01, 0.25, 0.16, 0.07, 0.01])
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.int8.onnx", "probes.npz", "manifest.json"])
+def test_a_damaged_or_missing_file_is_named(bundle_copy, name):
+    path = bundle_copy / name
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(BundleError, match=f"{name}.*export-model"):
+        Bundle.open(bundle_copy)
+    path.unlink()
+    with pytest.raises(BundleError, match=name):
+        Bundle.open(bundle_copy)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2, "camera": "anything"}, "version 2.*Upgrade"),
+        ({"limits": {"max_curvature": -1}}, "max_curvature"),
+        ({"variants": [{"precision": "int8", "file": "../bundle/model.onnx"}]}, "missing"),
+    ],
+)
+def test_a_newer_or_edited_manifest_is_refused(bundle_copy, change, message):
+    path = bundle_copy / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(BundleError, match=message):
+        Bundle.open(bundle_copy)
+
+
+def test_an_untrained_bundle_must_be_asked_for(untrained, pinned):
+    with pytest.raises(BundleError, match="allow_untrained"):
+        Pilot.load(untrained.folder, channels="rgb")
+    pilot = Pilot.load(untrained.folder, channels="rgb", allow_untrained=True, **pinned)
+    camera = pilot.deployment.manifest.camera
+    assert (camera.width, camera.height) == (960, 600)

@@ -1,0 +1,113 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from steerline.runtime import Vehicle, safety
+from steerline.runtime.command import FrameInfo
+from steerline.runtime.safety import Limits, Stream, Streams
+
+LIMITS = Limits(trained_curvature=0.05)
+VIEWS = np.random.default_rng(0).integers(0, 256, (20, 48, 160, 3), np.uint8)
+BLACK = np.zeros((48, 160, 3), np.uint8)
+
+
+def feed(stream, index, curvature=0.001, *, view=None, time=None, age=0.0, speed=10.0):
+    info = FrameInfo("s", index, index / 30 if time is None else time, age, speed)
+    objection = stream.objection(VIEWS[index % 20] if view is None else view, info)
+    return stream.miss(objection, info) if objection else stream.steer(curvature, info)
+
+
+@pytest.fixture
+def stream():
+    return Stream(Vehicle(2.5, 15), LIMITS)
+
+
+def test_angles_follow_the_bicycle_model(stream):
+    command = feed(stream, 0, 0.02)
+    assert (command.status, command.curvature, command.usable) == ("ok", 0.02, True)
+    assert command.road_wheel_angle == pytest.approx(math.atan(2.5 / 50))
+    assert command.steering_wheel_angle == pytest.approx(15 * math.atan(2.5 / 50))
+
+
+@pytest.mark.parametrize(
+    ("speed", "bound"), [(10, 0.03), (-10, 0.03), (1, 0.2), (0, 0.2), (None, 0.05)]
+)
+def test_curvature_is_limited_for_the_speed(stream, speed, bound):
+    command = feed(stream, 0, -1.0, speed=speed)
+    assert (command.status, command.curvature) == ("limited", pytest.approx(-bound))
+
+
+def test_a_jump_is_limited_by_jerk(stream):
+    feed(stream, 0, 0.0)
+    command = feed(stream, 1, 0.02)
+    assert (command.reason, command.curvature) == ("jerk limit", pytest.approx(5 / 30 / 100))
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"view": BLACK}, "blank"),
+        ({"curvature": math.nan}, "not finite"),
+        ({"speed": math.nan}, "speed"),
+    ],
+)
+def test_a_broken_input_is_held_then_a_fault_then_recovers(stream, fault, reason):
+    feed(stream, 0)
+    commands = [feed(stream, index, **fault) for index in range(1, 6)]
+    assert [command.status for command in commands] == ["held"] * 3 + ["fault"] * 2
+    assert all(reason in command.reason for command in commands)
+    assert commands[0].curvature == 0.001
+    assert (commands[-1].curvature, commands[-1].road_wheel_angle, commands[-1].usable) == (
+        None,
+        None,
+        False,
+    )
+    assert feed(stream, 6).status == "ok"
+
+
+def test_old_reordered_and_future_frames_are_not_steered_on(stream):
+    feed(stream, 5)
+    assert "out of order" in feed(stream, 4, age=0.04).reason
+    assert feed(stream, 6, age=0.2).status == "fault"
+    assert "future" in feed(stream, 7, time=1.7e9, age=-1.7e9).reason
+    assert feed(stream, 8).status == "ok"
+
+
+def test_a_restarted_clock_starts_afresh(stream):
+    feed(stream, 3000, 0.02)
+    assert feed(stream, 1, -0.02).curvature == -0.02
+
+
+def test_a_frozen_camera_shows_within_200_ms_unless_the_car_stands(stream):
+    assert "frozen" in [feed(stream, index, view=VIEWS[0]) for index in range(6)][-1].reason
+    assert {feed(stream, index, view=VIEWS[0], speed=0).status for index in range(6, 60)} == {"ok"}
+
+
+def test_streams_are_separate_and_bounded(monkeypatch):
+    monkeypatch.setattr(safety, "MAX_STREAMS", 2)
+    streams = Streams(Vehicle(), LIMITS)
+    first, second = streams.get("a"), streams.get("a", client="other")
+    assert first is not second
+    assert streams.get("a") is first
+    streams.get("b")
+    assert streams.get("a") is first
+    assert streams.get("a", client="other") is not second
+    assert streams.get(None) is not streams.get(None)
+
+
+@given(
+    st.lists(st.tuples(st.floats(), st.none() | st.floats(), st.floats(-2, 2), st.floats(-1, 1)))
+)
+def test_no_sequence_gives_a_command_outside_the_limits(frames):
+    stream, time = Stream(Vehicle(), LIMITS), 0.0
+    for index, (curvature, speed, gap, age) in enumerate(frames):
+        time += gap
+        command = feed(stream, index, curvature, time=time, age=age, speed=speed)
+        assert command.usable == (command.curvature is not None)
+        if command.usable:
+            assert abs(command.curvature) <= (0.05 if speed is None else 0.2)
+            if speed is not None and abs(speed) < 1e100:
+                assert abs(command.curvature) * speed**2 <= 3.000001
