@@ -42,7 +42,15 @@ def export(
                 raise RunError(
                     f"{run} is a run of {source.settings.architecture}, not {name}. Leave out --arch."
                 )
-            errors.print(f"Exporting {source.folder}")
+            steps = f"{source.history()[-1].step:,} of {source.settings.recipe.steps:,} steps"
+            if not (run or source.finished):
+                raise RunError(
+                    f"The newest run, {source.folder}, has done only {steps}. Repeat its `steerline "
+                    "train` command to finish it, or name a run with --run."
+                )
+            errors.print(
+                f"Exporting {source.folder}, {'' if source.finished else 'UNFINISHED, '}after {steps}"
+            )
             folder = out or BUNDLES_FOLDER / source.folder.resolve().name
             bundle = export_run(source, folder, traces=traces or (), progress=progress)
         elif name is not None:

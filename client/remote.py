@@ -1,5 +1,6 @@
 """A Driver whose model runs in a service."""
 
+import itertools
 import os
 import time
 import uuid
@@ -54,15 +55,21 @@ class RemoteDriver(Driver):
             return self._ask(views, infos, False, SIMULATION_TIMEOUT)
         sent = self._clock()
         try:
-            commands = self._ask(views, infos, True, self.deadline)
+            commands, problem = self._ask(views, infos, True, self.deadline), ""
         except ServiceError as error:
-            waited = self._clock() - sent
-            aged = (msgspec.structs.replace(info, age=info.age + waited) for info in infos)
-            return [self._last_good.get(info.stream).miss(str(error), info) for info in aged]
-        for info, command in zip(infos, commands, strict=True):
-            if command.curvature is not None and command.status is not Status.HELD:
-                self._last_good.get(info.stream).remember(command.curvature, info.captured_at)
-        return commands
+            commands, problem = [], str(error)
+        waited = self._clock() - sent
+        checked = []
+        for info, command in itertools.zip_longest(infos, commands):
+            # The service cannot know how long the frame and its answer were on the way.
+            aged = msgspec.structs.replace(info, age=info.age + waited)
+            stream = self._last_good.get(info.stream)
+            if problem or (command.usable and stream.lateness(aged)):
+                command = stream.miss(problem or stream.lateness(aged), aged)
+            elif command.curvature is not None and command.status is not Status.HELD:
+                stream.remember(command.curvature, info.captured_at)
+            checked.append(command)
+        return checked
 
     def _ask(
         self, views: Pixels, infos: Sequence[FrameInfo], realtime: bool, timeout: float

@@ -111,9 +111,12 @@ def export_untrained(architecture: str, out: str | Path, *, progress: Progress =
 
 def _staged_bundle(out: Path) -> contextlib.AbstractContextManager[Path]:
     """An earlier bundle is replaced, but only if nothing else has been put in its folder."""
-    own: set[str] = set()
+    is_bundle = (out / PROBES_FILE).exists()  # either one may be the file that is damaged
     with contextlib.suppress(BundleError):
-        own = {MANIFEST_FILE, *read_manifest(out).checksums}
+        is_bundle |= bool(read_manifest(out))
+    own = (
+        {MANIFEST_FILE, PROBES_FILE, *(variant.file for variant in _VARIANTS)} if is_bundle else ()
+    )
     return staged_folder(out, replaces=own)
 
 

@@ -63,11 +63,13 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
                 f" must lie inside the {self.width}×{self.height} frame"
             )
 
+    def intrinsics(self) -> Floats:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
     def pixel_to_ray(self) -> Floats:
         """The matrix from a frame's pixel (u, v, 1) to its direction in vehicle axes."""
-        intrinsics = np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
         mounting = _turn(2, self.yaw) @ _turn(1, self.pitch) @ _turn(0, self.roll)
-        return np.asarray(mounting @ _CAMERA_AXES @ np.linalg.inv(intrinsics))
+        return np.asarray(mounting @ _CAMERA_AXES @ np.linalg.inv(self.intrinsics()))
 
     def view_to_frame(self) -> Floats:
         """The matrix from a pixel of the model's 48×160 view to the frame's pixel."""

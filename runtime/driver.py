@@ -3,7 +3,7 @@
 import abc
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import TypeVar
 
 import msgspec
@@ -49,15 +49,14 @@ class Driver(abc.ABC):
 
         `captured_at` is on the driver's clock (`time.monotonic` by default); `speed` is in m/s.
         """
-        times = None if captured_at is None else [captured_at]
-        return self.steer_batch([frame], streams=[""], captured_at=times, speed=[speed])[0]
+        return self.steer_batch([frame], streams=[""], captured_at=[captured_at], speed=[speed])[0]
 
     def steer_batch(
         self,
         frames: Sequence[Pixels] | Pixels,
         *,
         streams: Sequence[str],
-        captured_at: Sequence[float] | None = None,
+        captured_at: Sequence[float | None] | None = None,
         speed: Sequence[float | None] | None = None,
         now: float | None = None,
     ) -> list[Command]:
@@ -66,7 +65,8 @@ class Driver(abc.ABC):
         A simulator passes its own time as `now`. Wall time then plays no part: there is no deadline.
         """
         count = len(frames)
-        if any(each is not None and len(each) != count for each in (streams, captured_at, speed)):
+        given = [each for each in (streams, captured_at, speed) if each is not None]
+        if any(not isinstance(each, Sized) or len(each) != count for each in given):
             raise FrameError("streams, captured_at and speed need one entry for each frame.")
         started = time.perf_counter()
         handed_over = self._clock() if now is None else now
@@ -74,7 +74,8 @@ class Driver(abc.ABC):
         infos = []
         for index in range(count):
             views[index] = preprocess(frames[index], self.deployment.manifest.camera, self.channels)
-            taken = float(handed_over if captured_at is None else captured_at[index])
+            stamp = None if captured_at is None else captured_at[index]
+            taken = float(handed_over if stamp is None else stamp)
             pace = None if speed is None else speed[index]
             infos.append(
                 FrameInfo(

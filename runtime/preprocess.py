@@ -1,5 +1,6 @@
 """The one path from a camera frame to the model's view."""
 
+import math
 from typing import Literal
 
 import cv2
@@ -18,11 +19,16 @@ def check_frame_size(width: int, height: int, camera: Camera) -> None:
         return
     roi = camera.region_of_interest
     scale = width / camera.width
-    if abs(height - camera.height * scale) > 1 or min(roi.width, roi.height) * scale < 2:
+    if abs(height - camera.height * scale) > 1:
         raise FrameError(
             f"The frame is {width}×{height} (width×height), but the model's camera is "
             f"{camera.width}×{camera.height}. Send that camera's whole frame, at any scale, "
             f"or its region of interest at {VIEW_WIDTH}×{VIEW_HEIGHT}."
+        )
+    if roi.width * scale < min(roi.width, VIEW_WIDTH) / 2:
+        raise FrameError(
+            f"A {width}×{height} frame is too small to show the road. Send it at least "
+            f"{math.ceil(camera.width * min(1, VIEW_WIDTH / roi.width) / 2)} pixels wide."
         )
 
 

@@ -64,6 +64,7 @@ class Stream:
         self._vehicle = vehicle
         self._limits = limits
         self._newest_capture = -math.inf
+        self._stray_capture = -math.inf
         self._picture: int | None = None
         self._picture_since = 0.0
         self._curvature: float | None = None
@@ -73,10 +74,11 @@ class Stream:
         """Why this frame must not be steered on, or "" if it may be."""
         if info.age < -CLOCK_TOLERANCE:
             return "captured_at lies in the future: take it from the driver's clock"
-        if info.age > self._limits.max_frame_age:
-            return f"the frame is {info.age * 1000:.0f} ms old"
-        if 0 <= self._newest_capture - info.captured_at < CLOCK_RESTART:
+        if late := self.lateness(info):
+            return late
+        if info.captured_at <= self._newest_capture and not self._clock_restarted(info.captured_at):
             return "the frame is out of order"
+        self._stray_capture = -math.inf
         picture = zlib.crc32(view.data)
         standing = info.speed is not None and abs(info.speed) <= STANDING_SPEED
         if picture != self._picture or standing or info.captured_at < self._picture_since:
@@ -89,6 +91,19 @@ class Stream:
         if info.captured_at - self._picture_since > self._limits.max_frame_age:
             return "the camera is frozen"
         return ""
+
+    def lateness(self, info: FrameInfo) -> str:
+        late = info.age > self._limits.max_frame_age
+        return f"the frame is {info.age * 1000:.0f} ms old" if late else ""
+
+    def _clock_restarted(self, captured_at: float) -> bool:
+        """Two frames in order, both far in the past, are on a new clock. One alone is a stray."""
+        stray, self._stray_capture = self._stray_capture, captured_at
+        behind = self._newest_capture - stray
+        if behind < CLOCK_RESTART or not 0 < captured_at - stray < CLOCK_RESTART:
+            return False
+        self._steered_at -= behind  # so that the jerk limit carries over
+        return True
 
     def steer(self, curvature: float, info: FrameInfo) -> Command:
         """The command for the model's answer to a frame that met no objection."""

@@ -79,6 +79,14 @@ def staged_folder(target: Path, replaces: Collection[str] = ()) -> Iterator[Path
     try:
         yield partial
         check_replaceable(target, replaces)
+        if (
+            destination == Path.cwd()
+        ):  # renaming it would strand the user's shell, and our own paths
+            for entry in list(destination.iterdir()):
+                entry.unlink()
+            for entry in list(partial.iterdir()):
+                entry.rename(destination / entry.name)
+            return
         if destination.exists():
             destination.rename(retired)
         partial.rename(destination)

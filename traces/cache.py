@@ -4,6 +4,8 @@ Each cached image is the model's view of the frame, inside a margin for views fr
 """
 
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +17,9 @@ from ..runtime.camera import VIEW_HEIGHT, VIEW_WIDTH, Camera
 from ..runtime.preprocess import preprocess, shrink
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import cache_folder, staged_file
+from .jobs import Advance, run_jobs
 from .trace import VIDEO_FILE, Trace
-from .video import read_frames
+from .video import check_video_whole, read_frames
 
 _CACHE_FORMAT = 1
 
@@ -66,26 +69,46 @@ class FrameCache:
     images: Pixels  # mapped from disk
     frame_numbers: Indices  # of each image
 
+
+def frame_caches(traces: Sequence[Trace], progress: Progress = silent) -> list[FrameCache]:
+    """Decodes the traces that are not cached yet, several at a time."""
+    entries = [_Entry.of(trace) for trace in traces]
+    missing = [entry for entry in entries if not entry.whole()]
+    total = sum(len(entry.numbers) for entry in missing)
+    run_jobs(_decode, missing, "Decoding frames", total, progress)
+    return [
+        FrameCache(
+            np.asarray(np.memmap(entry.path, np.uint8, "r", shape=entry.shape)), entry.numbers
+        )
+        for entry in entries
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    trace: Trace
+    numbers: Indices
+    shape: tuple[int, ...]
+    path: Path
+
     @classmethod
-    def of(cls, trace: Trace, progress: Progress = silent) -> "FrameCache":
+    def of(cls, trace: Trace) -> "_Entry":
         numbers = trace.motion.frame_numbers[trace.motion.usable]
+        video = (trace.folder / VIDEO_FILE).stat()
+        key = [_CACHE_FORMAT, trace.fingerprint, video.st_size, video.st_mtime_ns, trace.camera]
+        name = hashlib.sha256(msgspec.json.encode(key) + numbers.tobytes()).hexdigest()[:32]
         shape = (len(numbers), *Margins.around(trace.camera).image_shape)
-        path = _cache_path(trace, numbers)
-        if not path.exists() or path.stat().st_size != np.prod(shape):
-            _decode(trace, numbers, path, progress)
-        return cls(np.asarray(np.memmap(path, np.uint8, "r", shape=shape)), numbers)
+        return cls(trace, numbers, shape, cache_folder("frames") / f"{name}.rgb")
+
+    def whole(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size == math.prod(self.shape)
 
 
-def _cache_path(trace: Trace, numbers: Indices) -> Path:
-    video = (trace.folder / VIDEO_FILE).stat()
-    key = [_CACHE_FORMAT, trace.fingerprint, video.st_size, video.st_mtime_ns, trace.camera]
-    name = hashlib.sha256(msgspec.json.encode(key) + numbers.tobytes()).hexdigest()[:32]
-    return cache_folder("frames") / f"{name}.rgb"
-
-
-def _decode(trace: Trace, numbers: Indices, path: Path, progress: Progress) -> None:
-    margins = Margins.around(trace.camera)
-    with staged_file(path) as partial, partial.open("wb") as file:
-        for done, frame in enumerate(read_frames(trace, numbers), 1):
-            file.write(cached_image(frame, trace.camera, margins).data)
-            progress(f"Decoding {trace.folder.name}", done, len(numbers))
+def _decode(entry: _Entry, advance: Advance) -> None:
+    check_video_whole(entry.trace)
+    camera = entry.trace.camera
+    margins = Margins.around(camera)
+    with staged_file(entry.path) as partial, partial.open("wb") as file:
+        for frame in read_frames(entry.trace, entry.numbers):
+            file.write(cached_image(frame, camera, margins).data)
+            advance(1)

@@ -8,6 +8,8 @@ import math
 from pathlib import Path
 from xml.etree import ElementTree
 
+import msgspec
+
 from ..runtime.camera import Camera, Region, Vehicle
 from ..runtime.errors import TraceError
 
@@ -54,8 +56,10 @@ def _attributes(element: ElementTree.Element) -> dict[str, str]:
 def read_params(path: Path) -> tuple[Camera, Vehicle]:
     try:
         elements = list(ElementTree.parse(path).iter())
-    except ElementTree.ParseError as problem:
-        raise TraceError(f"{path} is not valid XML: {problem}. Mend it or copy it again.") from None
+    except (ElementTree.ParseError, LookupError, ValueError) as problem:
+        raise TraceError(
+            f"{path} is not valid XML: {problem}. Mend it, and save it as UTF-8."
+        ) from None
     cameras = [
         element
         for element in elements
@@ -112,3 +116,38 @@ def _mounting_angles(
     # Rounded, so that a camera written out and read back is equal to itself.
     roll, pitch, yaw = (round(angle, 6) + 0.0 for angle in angles)
     return roll, pitch, yaw
+
+
+def _quaternion(camera: Camera) -> tuple[float, float, float, float]:
+    """The inverse of `_mounting_angles`."""
+    (cr, sr), (cp, sp), (cy, sy) = (
+        (math.cos(angle / 2), math.sin(angle / 2))
+        for angle in (camera.roll, camera.pitch, camera.yaw)
+    )
+    x, y, z = sr * cp * cy - cr * sp * sy, cr * sp * cy + sr * cp * sy, cr * cp * sy - sr * sp * cy
+    return x, z, -y, cr * cp * cy + sr * sp * sy
+
+
+def write_params(path: Path, camera: Camera, vehicle: Vehicle) -> None:
+    root = ElementTree.Element("VISTA")
+    body = ElementTree.SubElement(root, "VEHICLE")
+    lens = ElementTree.SubElement(
+        ElementTree.SubElement(root, "SENSORS"), "CAMERA", Name=CAMERA_NAME
+    )
+    properties: list[tuple[ElementTree.Element, str, tuple[float, ...]]] = [
+        (body, "Wheelbase", (vehicle.wheelbase,)),
+        (body, "Steering coefficient", (vehicle.steering_ratio,)),
+        (lens, "Quaternion", _quaternion(camera)),
+        (lens, "Position", (0, camera.mount_height, 0)),
+        *(
+            (lens, name, (getattr(camera, name),))
+            for name in ("width", "height", "fx", "fy", "cx", "cy")
+        ),
+        (lens, "distortion", camera.distortion or (0,) * 5),
+        (lens, "roi", msgspec.structs.astuple(camera.region_of_interest)),
+        (lens, "roi_angle", (0,)),
+    ]
+    for parent, name, values in properties:
+        ElementTree.SubElement(parent, "PROPERTY", Name=name, Value=", ".join(map(str, values)))
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, "UTF-8", xml_declaration=True)

@@ -14,6 +14,7 @@ from ..runtime.arrays import Floats
 from ..runtime.errors import TraceError
 
 _SAMPLE_LINES = 50
+_RIGHT_UNIT = re.compile(r"\s*[(\[](s|m/s|rad/s)[)\]]$")
 _OTHER_NAMES = {"ros_time": "time", "timestamp": "time", "frame": "frame_num"}
 
 
@@ -51,7 +52,7 @@ def read_series(path: Path, layout: Sequence[str], column: str) -> tuple[Floats,
     """
     wanted = ("time", column)
     places = [layout.index(name) for name in wanted]
-    width, header_line = len(layout), 0
+    width, header_line, unknown_header = len(layout), 0, 0
     times, values = array.array("d"), array.array("d")
     for line, row in read_rows(path):
         if not times:
@@ -60,12 +61,14 @@ def read_series(path: Path, layout: Sequence[str], column: str) -> tuple[Floats,
                 places, width, header_line = [names.index(name) for name in wanted], len(row), line
                 continue
             if not any(math.isfinite(parse_number(cell)) for cell in row):
-                if not header_line and "time" in names:
-                    raise TraceError(
-                        f"{path}, line {line}: there is no column {column!r}. "
-                        f"Name the columns {', '.join(layout)}."
-                    )
-                continue  # a title
+                if not header_line:  # a title, unless the numbers come next
+                    unknown_header = line if sum(map(bool, names)) > 1 else 0
+                continue
+            if unknown_header and not header_line:
+                raise TraceError(
+                    f"{path}, line {unknown_header}: this header does not name both time and "
+                    f"{column}. Name the columns {', '.join(layout)}, in seconds, m/s and rad/s."
+                )
         if any(cell.strip() for cell in row[width:]):
             raise TraceError(
                 f"{path}, line {line}: there are {len(row)} columns, not {width}. "
@@ -90,5 +93,5 @@ def read_series(path: Path, layout: Sequence[str], column: str) -> tuple[Floats,
 
 
 def _column_name(cell: str) -> str:
-    name = re.sub(r"[\s-]+", "_", cell.strip("# \t").lower())
+    name = re.sub(r"[\s-]+", "_", _RIGHT_UNIT.sub("", cell.strip("# \t").lower()))
     return _OTHER_NAMES.get(name, name)

@@ -1,6 +1,7 @@
 """One recorded drive: when each frame was taken, and how the car was moving."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -33,7 +34,10 @@ MAX_GAP = 0.2  # s
 MAX_CURVATURE = 1 / 3  # 1/m
 _GOOD_LABELS = ("day|night", "dry|rain|snow", "local|residential|highway|unpaved|indoor", "stable")
 
+MAX_CORNERING = 12.0  # m/s²
 MAX_SENSOR_GAP = 1.0  # s; a path cannot be reckoned across a longer silence
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,11 @@ class Trace:
     vehicle: Vehicle
     motion: Motion
     fingerprint: str  # the same wherever the trace is copied
+
+
+def video_of(fingerprint: str) -> str:
+    """The part of a fingerprint that stays the same when a trace's tables are edited."""
+    return fingerprint.partition("-")[0]
 
 
 def find_traces(places: Iterable[str | Path]) -> list[Trace]:
@@ -100,10 +109,12 @@ def read_trace(folder: Path) -> Trace:
             )
     camera, vehicle = read_params(folder / PARAMS_FILE)
     motion = read_motion(folder)
-    digest = hashlib.sha256(motion.times.tobytes() + motion.curvatures.tobytes())
-    with (folder / VIDEO_FILE).open("rb") as video:
-        digest.update(video.read(1 << 20))  # enough to tell videos apart, without reading hours
-    return Trace(folder, camera, vehicle, motion, digest.hexdigest()[:16])
+    with (folder / VIDEO_FILE).open("rb") as file:
+        # Its start and its size are enough to tell videos apart, without reading hours of them.
+        video = file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode()
+    parts = (video, motion.times.tobytes() + motion.curvatures.tobytes())
+    fingerprint = "-".join(hashlib.sha256(part).hexdigest()[:12] for part in parts)
+    return Trace(folder, camera, vehicle, motion, fingerprint)
 
 
 def read_motion(folder: Path) -> Motion:
@@ -115,7 +126,13 @@ def read_motion(folder: Path) -> Motion:
         )
     speed_times, speeds = read_series(folder / SPEED_FILE, SPEED_COLUMNS, "speed")
     imu_times, yaw_rates = read_series(folder / IMU_FILE, IMU_COLUMNS, "rz")
-    curvatures = yaw_rates / np.maximum(np.interp(imu_times, speed_times, speeds), 1e-10)
+    imu_speeds = np.interp(imu_times, speed_times, speeds)
+    if (cornering := np.quantile(np.abs(yaw_rates * imu_speeds), 0.95)) > MAX_CORNERING:
+        raise TraceError(
+            f"{folder}: speed and yaw rate imply cornering at {cornering:.0f} m/s², which no tyre "
+            f"can do. Give {IMU_FILE} in rad/s and {SPEED_FILE} in m/s."
+        )
+    curvatures = yaw_rates / np.maximum(imu_speeds, 1e-10)
     plausible = np.abs(curvatures) < MAX_CURVATURE
     frame_speeds = np.interp(times, speed_times, speeds)
 
@@ -142,6 +159,14 @@ def read_motion(folder: Path) -> Motion:
         usable &= passed
         if not usable.any():
             raise TraceError(f"{folder}: {problem}, or leave this trace out.")
+    for name, sample_times in ((SPEED_FILE, speed_times), (IMU_FILE, imu_times)):
+        if lost := int(np.sum(~_covered(times, sample_times))):
+            _log.warning(
+                "%s does not cover %d of %d frames, which are left out",
+                folder / name,
+                lost,
+                len(times),
+            )
     frame_curvatures = np.interp(times, imu_times[plausible], curvatures[plausible])
     motion = Motion(numbers.astype(np.int64), times, frame_speeds, frame_curvatures, usable)
     if not motion.segments():

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.errors import RunError
+from ..runtime.errors import RunError, TraceError
 from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Road
 from ..traces import find_traces
-from .curves import write_curves
+from .curves import PICTURE_FILE, write_curves
 from .machine import mixed_precision, tuned_for_training
 from .models import SteeringNetwork, find_architecture
 from .recipe import Recipe
@@ -41,6 +41,12 @@ def train(
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
     found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
     whole = Road(found)
+    for trace in found:
+        if trace.vehicle != whole.vehicle:
+            raise TraceError(
+                f"{found[0].folder} and {trace.folder} give different wheelbases or steering "
+                "coefficients. Put the vehicle that the model will steer in every params.xml."
+            )
     training, validation = split_road(whole)
     samples = Samples(Road(found, training), recipe, progress)
     held_out = Samples(Road(found, validation), recipe, progress)
@@ -67,6 +73,9 @@ def fit(
     run: Run, samples: Samples, held_out: Samples, label_spread: float, progress: Progress
 ) -> None:
     recipe = run.settings.recipe
+    if run.has_checkpoint and run.finished and (run.folder / PICTURE_FILE).exists():
+        _log.info("%s is already trained", run.folder)
+        return
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.manual_seed(recipe.seed)
     network = SteeringNetwork(find_architecture(run.settings.architecture), recipe)

@@ -15,6 +15,7 @@ from ..runtime.errors import RunError, TraceError
 from ..runtime.manifest import Stretch
 from ..runtime.storage import read_document, staged_file, staged_folder, write_document
 from ..traces import Trace, find_traces
+from ..traces.trace import PARAMS_FILE
 from .models import SteeringNetwork, find_architecture
 from .recipe import Recipe
 
@@ -94,6 +95,12 @@ class Run:
                     f"{self.folder} was trained on {path}, which has moved or changed. "
                     "Say where its traces are now with --traces."
                 )
+            trace = by_fingerprint[fingerprint]
+            if (trace.camera, trace.vehicle) != (self.settings.camera, self.settings.vehicle):
+                raise TraceError(
+                    f"{trace.folder / PARAMS_FILE} has changed since {self.folder} was trained. "
+                    "Put it back, or train again."
+                )
         return [by_fingerprint[fingerprint] for fingerprint in expected]
 
     @property
@@ -112,6 +119,10 @@ class Run:
                 partial,
                 {"history": msgspec.json.encode(history).decode()},
             )
+
+    @property
+    def finished(self) -> bool:
+        return self.history()[-1].step == self.settings.recipe.steps
 
     def history(self) -> list[Losses]:
         """The losses up to the checkpoint."""
@@ -180,9 +191,5 @@ def _difference(old: RunSettings, new: RunSettings) -> str:
     for name in Recipe.__struct_fields__:
         if getattr(old.recipe, name) != getattr(new.recipe, name):
             return f"another recipe ({name} is {getattr(old.recipe, name)})"
-    same_data = (old.training, old.validation, old.camera) == (
-        new.training,
-        new.validation,
-        new.camera,
-    )
-    return "" if same_data else "other traces"
+    data = ("training", "validation", "camera", "vehicle")
+    return "" if all(getattr(old, name) == getattr(new, name) for name in data) else "other traces"

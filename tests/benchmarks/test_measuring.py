@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from painted import FakeClock, write_trace
 
@@ -16,8 +18,8 @@ def test_the_service_scores_exactly_as_the_same_engine_in_process(
     service, pilot, long_trace, bundle
 ):
     with open_target(service) as remote:
-        served = drive(remote, [long_trace], episodes=10, held_out=True)
-    local = drive(pilot, [long_trace], episodes=10, held_out=True)
+        served = drive(remote, [long_trace], episodes=10, held_out=True).result
+    local = drive(pilot, [long_trace], episodes=10, held_out=True).result
     assert (served.crashes, served.controls.expert) == (0, 0)
     assert served.controls.straight > 5
     assert served.rms_offset == local.rms_offset
@@ -27,10 +29,18 @@ def test_the_service_scores_exactly_as_the_same_engine_in_process(
 
 def test_road_that_was_trained_on_is_declared(pilot, long_trace, short_trace):
     quick = {"episodes": 1, "rules": EpisodeRules(length=5)}
-    assert drive(pilot, [long_trace], **quick).trained_on_share == pytest.approx(0.75, abs=0.01)
-    assert drive(pilot, [short_trace], **quick).trained_on_share == 0
+    assert drive(pilot, [long_trace], **quick).result.trained_on_share == pytest.approx(
+        0.75, abs=0.01
+    )
+    assert drive(pilot, [short_trace], **quick).result.trained_on_share == 0
     with pytest.raises(TraceError, match="--held-out"):
         drive(pilot, [short_trace], held_out=True)
+
+
+def test_trimming_a_trace_does_not_hide_that_it_was_trained_on(pilot, long_trace, tmp_path):
+    frames = shutil.copytree(long_trace, tmp_path / "trace") / "camera_front.csv"
+    frames.write_text("\n".join(frames.read_text().splitlines()[:-1]))
+    assert drive(pilot, [frames.parent], episodes=1).result.trained_on_share > 0.7
 
 
 def test_another_cameras_traces_are_refused(pilot, tmp_path):

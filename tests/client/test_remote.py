@@ -70,3 +70,11 @@ def test_connecting_to_nothing_names_the_cure(free_port):
 def test_a_malformed_address_is_refused(url):
     with pytest.raises(ServiceError, match="Write it as"):
         connect(url, channels="rgb")
+
+
+def test_an_answer_that_arrives_too_late_is_not_ok(service):
+    times = iter([10.0, 10.0, 10.1])  # handed over, sent, answered
+    with connect(service, channels="rgb", deadline=30, clock=lambda: next(times)) as driver:
+        command = driver.steer(road_frame(), captured_at=9.93)
+    assert command.status == "fault"
+    assert "ms old" in command.reason

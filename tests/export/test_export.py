@@ -68,7 +68,8 @@ def spoil(monkeypatch, writer, factor):
 
 def test_a_spoiled_variant_fails_the_gate_and_cannot_be_served(run, bundle_copy, monkeypatch):
     spoil(monkeypatch, "write_int8", 1.1)
-    manifest = export_run(run, bundle_copy).manifest  # over an earlier bundle
+    (bundle_copy / "manifest.json").write_text("{")
+    manifest = export_run(run, bundle_copy).manifest  # over an earlier, damaged bundle
     assert "RMS error" in manifest.variants[-1].rejected
     assert not (bundle_copy / "model.int8.onnx").exists()
     with pytest.raises(EngineError, match="may not be served"):
@@ -116,3 +117,10 @@ def test_moved_traces_are_asked_for(run, long_trace, tmp_path):
     with pytest.raises(TraceError, match=r"/gone.*--traces"):
         export_run(Run.open(copy), tmp_path / "bundle")
     assert Run.open(copy).traces([long_trace])[0].folder == long_trace
+
+
+def test_traces_whose_camera_was_edited_are_refused(run, long_trace, tmp_path):
+    params = shutil.copytree(long_trace, tmp_path / "trace") / "params.xml"
+    params.write_text(params.read_text().replace("104, 50", "110, 50"))
+    with pytest.raises(TraceError, match=r"params\.xml has changed"):
+        export_run(run, tmp_path / "bundle", traces=[params.parent])

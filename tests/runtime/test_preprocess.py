@@ -33,6 +33,7 @@ def test_any_scale_and_either_channel_order_give_the_same_view(frame):
         (np.zeros((0, 0, 3), np.uint8), "0×0"),
         (np.zeros((600, 960), np.uint8), "shape"),
         (np.zeros((600, 960, 3), np.float32), "uint8"),
+        (np.zeros((10, 16, 3), np.uint8), "at least 160 pixels"),
         (None, "NumPy array"),
     ],
 )

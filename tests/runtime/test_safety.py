@@ -76,9 +76,12 @@ def test_old_reordered_and_future_frames_are_not_steered_on(stream):
     assert feed(stream, 8).status == "ok"
 
 
-def test_a_restarted_clock_starts_afresh(stream):
+def test_a_stray_old_frame_is_refused_but_a_restarted_clock_is_followed(stream):
     feed(stream, 3000, 0.02)
-    assert feed(stream, 1, -0.02).curvature == -0.02
+    assert feed(stream, 1).status == "fault"
+    assert feed(stream, 3001, 0.02).status == "ok"
+    assert feed(stream, 2).status == "fault"
+    assert feed(stream, 3, -0.02).curvature == pytest.approx(0.02 - 5 / 30 / 100)
 
 
 def test_a_frozen_camera_shows_within_200_ms_unless_the_car_stands(stream):

@@ -1,4 +1,5 @@
 import math
+import re
 import shutil
 
 import numpy as np
@@ -6,9 +7,13 @@ import pytest
 from painted import SHARED_DATA, SPEED, needs_real_data, winding, write_trace
 
 from steerline.runtime import Region, TraceError, Vehicle
-from steerline.traces import FrameCache, find_traces, read_trace
+from steerline.traces import find_traces, frame_caches, read_trace
 from steerline.traces.params import read_params
 from steerline.traces.trace import REQUIRED_FILES, read_motion
+
+
+def cache_of(trace, *progress):
+    return frame_caches([trace], *progress)[0]
 
 
 def edit(path, change):
@@ -48,7 +53,7 @@ def test_udacity_has_its_documented_frames():
         "b": 1114,
         "c": 800,
     }
-    assert len(FrameCache.of(found["c"]).images) == 800
+    assert len(cache_of(found["c"]).images) == 800
 
 
 def reversed_columns(text):
@@ -118,11 +123,12 @@ def test_gaps_and_slow_frames_split_a_drive(trace_copy):
     assert ends == [(0, 49), (55, 149), (160, 299)]
 
 
-def test_frames_in_a_sensor_dropout_are_not_used(trace_copy):
+def test_frames_in_a_sensor_dropout_are_not_used(trace_copy, caplog):
     edit_lines(trace_copy / "imu.csv", lambda lines: lines[:101] + lines[151:])
     usable = read_trace(trace_copy).motion.usable
     assert not usable[100:150].any()
     assert usable[:100].all()
+    assert "imu.csv does not cover" in caplog.text
 
 
 def test_only_frames_labelled_stable_are_used(trace_copy):
@@ -147,20 +153,44 @@ def test_a_truncated_video_leaves_no_cache(trace_copy, tmp_path, monkeypatch, ke
     video = trace_copy / "camera_front.avi"
     video.write_bytes(video.read_bytes()[: int(video.stat().st_size * kept)])
     if message is None:  # only the index is lost
-        assert len(FrameCache.of(read_trace(trace_copy)).images) == 300
+        assert len(cache_of(read_trace(trace_copy)).images) == 300
         return
     with pytest.raises(TraceError, match=rf"camera_front\.avi.*{message}"):
-        FrameCache.of(read_trace(trace_copy))
+        cache_of(read_trace(trace_copy))
     assert not list((tmp_path / "cache" / "frames").iterdir())
 
 
 def test_a_video_is_decoded_once_and_again_if_it_changes(trace_copy, tmp_path):
     decoded = []
-    first = FrameCache.of(read_trace(trace_copy), lambda *report: decoded.append(report))
-    FrameCache.of(read_trace(trace_copy), lambda *report: decoded.append(report))
-    assert len(decoded) == 300
+    first = cache_of(read_trace(trace_copy), lambda *report: decoded.append(report))
+    cache_of(read_trace(trace_copy), lambda *report: decoded.append(report))
+    assert decoded.count(("Decoding frames", 300, 300)) == 1
     flat = write_trace(tmp_path / "flat", 200, flat=True)
     shutil.copy(flat / "camera_front.avi", trace_copy)
-    assert (
-        FrameCache.of(read_trace(trace_copy)).images[0, :, :, 0].std() == 0 < first.images[0].std()
-    )
+    assert cache_of(read_trace(trace_copy)).images[0, :, :, 0].std() == 0 < first.images[0].std()
+
+
+def test_damage_inside_a_video_is_refused_even_if_its_end_is_not_needed(trace_copy):
+    edit_lines(trace_copy / "camera_front.csv", lambda lines: lines[:200])
+    video = trace_copy / "camera_front.avi"
+    data = video.read_bytes()
+    chunks = [match.start() for match in re.finditer(b"00dc", data)]
+    video.write_bytes(data[: chunks[50]] + bytes(chunks[60] - chunks[50]) + data[chunks[60] :])
+    with pytest.raises(TraceError, match="damaged"):
+        cache_of(read_trace(trace_copy))
+
+
+def test_a_header_with_other_names_or_units_is_never_read_by_place(short_trace, trace_copy):
+    edit_lines(trace_copy / "speed.csv", lambda lines: ["Time (s),Speed (m/s)", *lines[1:]])
+    assert read_trace(trace_copy).fingerprint == read_trace(short_trace).fingerprint
+    edit(trace_copy / "speed.csv", lambda text: text.replace("m/s", "km/h"))
+    with pytest.raises(TraceError, match="line 1: this header"):
+        read_trace(trace_copy)
+
+
+def test_a_yaw_rate_in_degrees_is_refused(trace_copy):
+    imu = np.loadtxt(trace_copy / "imu.csv", delimiter=",", skiprows=1)
+    imu[:, 6] = np.degrees(imu[:, 6])
+    np.savetxt(trace_copy / "imu.csv", imu, delimiter=",")
+    with pytest.raises(TraceError, match="rad/s"):
+        read_trace(trace_copy)

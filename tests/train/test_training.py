@@ -16,7 +16,7 @@ from steerline.sim_bridge import (
     run_episodes,
     seeded_starts,
     straight,
-    views,
+    warp,
 )
 from steerline.traces import read_trace
 from steerline.train import Run, named_recipe, train
@@ -54,7 +54,7 @@ def test_a_network_that_sees_no_road_crashes_like_the_straight_control(tmp_path,
     blind, unsteered = crashes_on_flat_frames(folder, tmp_path / "filled")
     assert blind >= unsteered - 3 >= 22
     monkeypatch.setattr(
-        views, "BORDER", cv2.BORDER_CONSTANT
+        warp, "BORDER", cv2.BORDER_CONSTANT
     )  # the leak that this test is there to catch
     assert crashes_on_flat_frames(folder, tmp_path / "black")[0] < unsteered / 2
 
@@ -84,6 +84,11 @@ def test_a_folder_that_holds_something_else_is_left_alone(run, long_trace, tmp_p
     with pytest.raises(SteerlineError, match=r"thesis\.txt.*--out"):
         train("steernet", [long_trace], tmp_path, named_recipe(steps=10))
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_training_into_the_current_folder(long_trace, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert train("steernet", [long_trace], ".", named_recipe(steps=2)).finished
 
 
 def test_too_little_road_is_refused_and_nothing_is_written(short_trace, tmp_path):
