@@ -4,7 +4,10 @@ BIN := $(abspath $(VENV))/bin
 ARCH ?= steernet
 PARTS := benchmarks cli client export runtime server sim_bridge traces train
 
-.PHONY: run install lint test test-full
+.PHONY: demo run install lint test test-full
+
+demo: install
+	"$(BIN)/steerline" demo
 
 # Train on TRACES, export, and drive and time the served bundle.
 # It drives on TEST_TRACES or, without them, on the stretches of TRACES that training held out.

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Floats, Indices
 from ..runtime.driver import Driver
 from ..runtime.errors import TraceError
 from ..runtime.manifest import Manifest
@@ -16,6 +17,8 @@ from ..sim_bridge import (
     DriverPolicy,
     EpisodeRules,
     FastSimulator,
+    Outcomes,
+    Placement,
     Road,
     Score,
     Simulator,
@@ -27,8 +30,15 @@ from ..sim_bridge import (
     straight,
 )
 from ..sim_bridge.policies import Tick
+from ..sim_bridge.views import ViewSource
 from ..traces import find_traces
+from ..traces.roads.conditions import CONDITIONS
+from ..traces.roads.plan import read_plan
+from ..traces.trace import video_of
 from .target import Measured
+
+RECORDED = "recorded"  # the condition of a trace that was not generated
+_TIMED_STEPS = 30
 
 
 class Controls(msgspec.Struct, frozen=True):
@@ -38,15 +48,31 @@ class Controls(msgspec.Struct, frozen=True):
     straight: int
 
 
-class DriveResult(Score, frozen=True, kw_only=True):
+class ControlledScore(Score, frozen=True, kw_only=True):
     controls: Controls
+    control_departures: Controls
+
+
+class DriveResult(ControlledScore, frozen=True, kw_only=True):
+    conditions: dict[str, ControlledScore]
     statuses: dict[str, int]  # of the commands
     trained_on_share: float  # of the road; above zero, the score flatters the model
     steps_per_second: float  # through the driver
     simulator_steps_per_second: float  # rendering and stepping alone
     model: Measured
     rules: EpisodeRules
+    exact: bool
     seed: int
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A result, and the episodes behind it."""
+
+    result: DriveResult
+    road: Road
+    outcomes: Outcomes
+    episodes: dict[str, Indices]  # by condition
 
 
 def drive(
@@ -57,38 +83,84 @@ def drive(
     rules: EpisodeRules = EpisodeRules(),  # noqa: B008  (frozen)
     seed: int = 0,
     held_out: bool = False,
+    exact: bool = False,
+    per_condition: bool = False,
     progress: Progress = silent,
-) -> DriveResult:
-    """Drive seeded episodes. `held_out` keeps to the stretches that training set aside."""
+) -> Drive:
+    """Drive seeded episodes.
+
+    `held_out` keeps to the stretches that training set aside. `exact` renders generated roads from
+    the true pose. With `per_condition`, each condition gets `episodes` of its own.
+    """
     manifest = driver.deployment.manifest
     road = _road(traces, manifest, held_out)
-    starts = seeded_starts(road, episodes, rules, seed)
-    simulator = FastSimulator(road, ViewSynthesis(road, progress))
+    conditions = _stretch_conditions(road)
+    names = [name for name in (*CONDITIONS, RECORDED) if name in conditions]
+    groups = [conditions == name for name in names] if per_condition else [None]
+    drawn = [seeded_starts(road, episodes, rules, seed, stretches) for stretches in groups]
+    starts = Placement(*np.concatenate(drawn, axis=1))
+    simulator = FastSimulator(road, _view_source(road, exact, progress))
 
     policy = DriverPolicy(driver)
     started = time.perf_counter()
-    result = score(run_episodes(simulator, policy, starts, rules, progress), rules)
-    driven = time.perf_counter()
-    ideal = score(run_episodes(simulator, _watchful_expert, starts, rules), rules)
-    simulated = time.perf_counter()
-    unsteered = run_episodes(simulator, straight, starts, rules)
-    return DriveResult(
-        **msgspec.structs.asdict(result),
-        controls=Controls(ideal.crashes, int(unsteered.crashed.sum())),
+    outcomes = run_episodes(simulator, policy, starts, rules, progress)
+    seconds = time.perf_counter() - started
+    controls = [run_episodes(simulator, control, starts, rules) for control in (expert, straight)]
+
+    def controlled(chosen: Indices) -> ControlledScore:
+        own, ideal, unsteered = (score(each.take(chosen), rules) for each in (outcomes, *controls))
+        return ControlledScore(
+            **msgspec.structs.asdict(own),
+            controls=Controls(ideal.crashes, unsteered.crashes),
+            control_departures=Controls(ideal.departures, unsteered.departures),
+        )
+
+    driven_in = conditions[road.stretch_index[road.nearest_frames(starts.distance)]]
+    by_condition: dict[str, Indices] = {
+        name: np.flatnonzero(driven_in == name) for name in names if name in driven_in
+    }
+    overall = controlled(np.arange(len(driven_in)))
+    result = DriveResult(
+        **msgspec.structs.asdict(overall),
+        conditions={name: controlled(chosen) for name, chosen in by_condition.items()},
         statuses=dict(policy.statuses),
         trained_on_share=0.0 if held_out else _trained_on_share(road, manifest),
-        steps_per_second=result.steps / (driven - started),
-        simulator_steps_per_second=ideal.steps / (simulated - driven),
+        steps_per_second=overall.steps / seconds,
+        simulator_steps_per_second=_simulator_speed(simulator, starts, rules),
         model=Measured.of(driver.deployment),
         rules=rules,
+        exact=exact,
         seed=seed,
+    )
+    return Drive(result, road, outcomes, by_condition)
+
+
+def _stretch_conditions(road: Road) -> "np.ndarray[tuple[int], np.dtype[np.str_]]":
+    plans = {trace.fingerprint: read_plan(trace.folder) for trace in road.traces}
+    return np.array(
+        [plan.condition if (plan := plans[part.trace]) else RECORDED for part in road.stretches]
     )
 
 
-def _watchful_expert(simulator: Simulator, tick: Tick) -> Floats:
-    """The expert with its views rendered, which times the simulator with no model in the way."""
-    simulator.views(tick.cars)
-    return expert(simulator, tick)
+def _view_source(road: Road, exact: bool, progress: Progress) -> ViewSource:
+    if not exact:
+        return ViewSynthesis(road, progress)
+    from ..sim_bridge.exact import ExactViews  # needs numba, which serving does without
+
+    return ExactViews(road, progress)
+
+
+def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRules) -> float:
+    """Steps a second with views rendered but no model in the way, over the episodes' first steps."""
+
+    def watchful_expert(simulator: Simulator, tick: Tick) -> Floats:
+        simulator.views(tick.cars)
+        return expert(simulator, tick)
+
+    brief = msgspec.structs.replace(rules, length=rules.length * min(1, _TIMED_STEPS / rules.steps))
+    started = time.perf_counter()
+    outcomes = run_episodes(simulator, watchful_expert, starts, brief)
+    return float(np.isfinite(outcomes.distances).sum() / (time.perf_counter() - started))
 
 
 def _road(places: Sequence[str | Path], manifest: Manifest, held_out: bool) -> Road:
@@ -112,11 +184,11 @@ def _road(places: Sequence[str | Path], manifest: Manifest, held_out: bool) -> R
 
 
 def _trained_on_share(road: Road, manifest: Manifest) -> float:
-    fingerprints = np.array([trace.fingerprint for trace in road.traces])
-    seen = np.isin(fingerprints, list(manifest.provenance.traces))[road.trace_index]
+    videos = np.array([video_of(trace.fingerprint) for trace in road.traces])
+    seen = np.isin(videos, list(map(video_of, manifest.provenance.traces)))[road.trace_index]
     for stretch in manifest.provenance.validation:
         within = (road.frame_numbers >= stretch.first_frame) & (
             road.frame_numbers <= stretch.last_frame
         )
-        seen &= ~(within & (fingerprints == stretch.trace)[road.trace_index])
+        seen &= ~(within & (videos == video_of(stretch.trace))[road.trace_index])
     return float(seen.mean())

@@ -1,6 +1,7 @@
 """What is being measured: a running service, or a bundle that is served for the occasion."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def open_target(
     """A driver that takes RGB frames, for a bundle's folder or a service's URL."""
     with contextlib.ExitStack() as stack:
         url = str(target)
-        if "://" not in url:
+        if "://" not in url and not re.fullmatch(r"[^/]+:\d+", url):
             settings = ServiceSettings(
                 bundle=url,
                 port=0,

@@ -1,6 +1,7 @@
 """steerline drive"""
 
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -19,6 +20,15 @@ def drive(
     held_out: Annotated[
         bool, Option("--held-out", help="Keep to the stretches that training set aside.")
     ] = False,
+    exact: Annotated[
+        bool, Option("--exact", help="Render generated roads from the true pose, with no warping.")
+    ] = False,
+    per_condition: Annotated[
+        bool, Option("--per-condition", help="Drive that many episodes in each condition.")
+    ] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an HTML report with clips.")
+    ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     length: Annotated[float, Option(help="Of an episode, in metres.")] = 100.0,
     speed: Annotated[float, Option(help="In m/s.")] = 10.0,
@@ -36,6 +46,7 @@ def drive(
 ) -> None:
     """Score the served model in closed loop, beside an expert and a car that never steers."""
     from .. import benchmarks
+    from ..benchmarks.report.page import check_report_path
     from ..sim_bridge import EpisodeRules
 
     rules = EpisodeRules(
@@ -47,19 +58,27 @@ def drive(
         departure_offset=departure_offset,
         start_offset=start_offset,
     )
+    if report:
+        check_report_path(report)
     opened = benchmarks.open_target(
         target, engine=engine, precision=precision, allow_untrained=allow_untrained
     )
     with opened as driver, progress_bars() as progress:
-        result = benchmarks.drive(
+        driven = benchmarks.drive(
             driver,
             traces,
             episodes=episodes,
             rules=rules,
             seed=seed,
             held_out=held_out,
+            exact=exact,
+            per_condition=per_condition,
             progress=progress,
         )
+        if report:
+            benchmarks.write_report(driven, report, progress=progress)
+            errors.print(f"Report: {report.resolve().as_uri()}")
+    result = driven.result
     if result.trained_on_share:
         errors.print(
             f"{result.trained_on_share:.0%} of this road was used in training, which flatters the "
@@ -69,21 +88,26 @@ def drive(
     if as_json:
         print_json(result)
     else:
-        _describe(result)
+        describe_drive(result)
 
 
-def _describe(result: "DriveResult") -> None:
+def describe_drive(result: "DriveResult") -> None:
     model, (low, high) = result.model, result.crash_rate_interval
+    views = "exact" if result.exact else "warped"
+    results.print(f"{model.architecture} ({model.engine}, {model.precision}), {views} views")
+    scores = result.conditions | ({"all": result} if len(result.conditions) > 1 else {})
     print_table(
-        (f"{result.episodes} episodes", "crashes", "departures"),
+        ("condition", "episodes", "crashes", "departures", "expert crashes", "straight crashes"),
         [
             (
-                f"{model.architecture} ({model.engine}, {model.precision})",
-                result.crashes,
-                result.departures,
-            ),
-            ("expert", result.controls.expert, ""),
-            ("straight", result.controls.straight, ""),
+                name,
+                own.episodes,
+                own.crashes,
+                own.departures,
+                own.controls.expert,
+                own.controls.straight,
+            )
+            for name, own in scores.items()
         ],
     )
     statuses = ", ".join(f"{count:,} {status}" for status, count in result.statuses.items())

@@ -5,10 +5,19 @@ from collections.abc import Callable
 
 import typer
 
-from . import bench, drive, export, serve, train
+from . import bench, demo, drive, export, generate, serve, train
 from .console import errors, show_notes
 
-_TRAIN_EXTRA = {"matplotlib", "onnx", "onnxscript", "safetensors", "timm", "torch", "torchvision"}
+_TRAIN_EXTRA = {
+    "matplotlib",
+    "numba",
+    "onnx",
+    "onnxscript",
+    "safetensors",
+    "timm",
+    "torch",
+    "torchvision",
+}
 
 
 def _program(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Typer:
@@ -47,13 +56,16 @@ def _explain(error: Exception) -> str | None:
 
 def steerline() -> None:
     commands: dict[str, Callable[..., None]] = {
+        "demo": demo.demo,
         "train": train.train,
         "export": export.export,
         "serve": serve.serve,
         "drive": drive.drive,
         "bench": bench.bench,
     }
-    _run(_program("Train, export, serve and test camera-to-steering networks.", commands))
+    app = _program("Train, export, serve and test camera-to-steering networks.", commands)
+    app.add_typer(_program("Drives on disk.", {"generate": generate.generate}), name="traces")
+    _run(app)
 
 
 def export_model() -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from ..runtime.arrays import Floats, Mask
+from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.errors import SettingError, TraceError, check_positive
 from ..runtime.progress import Progress, silent
 from .policies import LOOK_AHEAD, Policy, Tick
@@ -47,18 +47,21 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
         return self.length + LOOK_AHEAD
 
 
-def seeded_starts(road: Road, count: int, rules: EpisodeRules, seed: int) -> Placement:
-    """Starts spread evenly at random over the road. The first n are the same for any count."""
+def seeded_starts(
+    road: Road, count: int, rules: EpisodeRules, seed: int, stretches: Mask | None = None
+) -> Placement:
+    """Starts spread evenly at random over the road, or some of it. The first n are the same for any count."""
     if not 0 < count * rules.steps <= MAX_STEPS:
         raise SettingError(
             f"{count:,} episodes of {rules.steps:,} steps cannot be driven. "
             f"Ask for at least one episode, and at most {MAX_STEPS:,} steps in all."
         )
-    room = np.maximum(road.ends - road.starts - rules.road_needed, 0)
+    lengths = (road.ends - road.starts) * (True if stretches is None else stretches)
+    room = np.maximum(lengths - rules.road_needed, 0)
     if not room.any():
         raise TraceError(
             f"An episode needs {rules.road_needed:.0f} m of unbroken road, and the longest here is "
-            f"{np.max(road.ends - road.starts):.0f} m. Use longer drives, or a shorter --length."
+            f"{lengths.max():.0f} m. Use longer drives, or a shorter --length."
         )
     along, offset, heading = np.random.default_rng(seed).random((count, 3)).T
     reach = np.cumsum(room)
@@ -80,6 +83,17 @@ class Outcomes:
     heading_errors: Floats
     curvatures: Floats
     crashed: Mask
+
+    def take(self, episodes: Indices) -> "Outcomes":
+        logs = (self.distances, self.lateral_offsets, self.heading_errors, self.curvatures)
+        distances, offsets, headings, curvatures = (log[episodes] for log in logs)
+        starts, crashed = self.starts.take(episodes), self.crashed[episodes]
+        return Outcomes(starts, distances, offsets, headings, curvatures, crashed)
+
+    def placement(self, episode: int, steps: Indices) -> Placement:
+        logs = (self.distances, self.lateral_offsets, self.heading_errors)
+        distances, offsets, headings = (log[episode, steps].astype(np.float64) for log in logs)
+        return Placement(self.starts.distance[episode] + distances, offsets, headings)
 
 
 def run_episodes(

@@ -100,6 +100,11 @@ class Road:
         )
         return self.path_pose(placement.distance).then(sideways)
 
+    def offset_to_frames(self, placement: Placement) -> tuple[Indices, Pose]:
+        """Each car's nearest frame, and its pose as seen from where that frame was taken."""
+        frames = self.nearest_frames(placement.distance)
+        return frames, self.pose(placement).seen_from(self.poses.take(frames))
+
     def place(self, pose: Pose, near: Floats) -> Placement:
         """The inverse of `pose`, for cars known to be about `near` along the road."""
         distances = near + pose.seen_from(self.path_pose(near)).x

@@ -1,0 +1,109 @@
+"""The whole chain on generated roads. Each stage is skipped if its result is already there."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+import msgspec
+
+from ..export import export_run
+from ..runtime.bundle import Bundle
+from ..runtime.errors import BundleError, SteerlineError
+from ..runtime.progress import Progress, silent
+from ..runtime.storage import read_document, staged_folder, write_document
+from ..traces.roads.conditions import CONDITIONS
+from ..traces.roads.generate import generate, plan_drives
+from ..train import named_recipe, train
+from .closed_loop import DriveResult, drive
+from .latency import LatencyResult, measure_latency
+from .report import write_report
+from .target import open_target
+
+DEMO_FORMAT = 1
+SETTINGS_FILE, RESULT_FILE, REPORT_FILE = "demo.json", "result.json", "report.html"
+TRAINED_IN = ("summer", "winter")
+# Half the usual rate: twice the road for the time. The simulator still runs at 30 Hz.
+_RECORDING_RATE = 15.0
+_TRAINING_SEED, _TEST_SEED = 0, 1
+_TRAINING_LENGTH, _TEST_LENGTH = 300.0, 250.0  # m
+_TIMED_FRAMES = 150
+
+_log = logging.getLogger(__name__)
+
+
+class DemoSettings(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = DEMO_FORMAT
+    drives: int = 12  # for training, in each of its conditions; testing gets a third as many
+    steps: int = 3000
+    episodes: int = 100  # in each condition
+
+
+class DemoResult(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = DEMO_FORMAT
+    drive: DriveResult
+    latency: LatencyResult
+
+
+def run_demo(out: Path, settings: DemoSettings, progress: Progress = silent) -> DemoResult:
+    recipe = named_recipe(steps=settings.steps)
+    training_plans, test_plans = (
+        [
+            plan
+            for name in names
+            for plan in plan_drives(
+                name, drives, seed=seed, length=length, frame_rate=_RECORDING_RATE
+            )
+        ]
+        for names, drives, seed, length in (
+            (TRAINED_IN, settings.drives, _TRAINING_SEED, _TRAINING_LENGTH),
+            (tuple(CONDITIONS), max(1, settings.drives // 3), _TEST_SEED, _TEST_LENGTH),
+        )
+    )
+    _claim(out, settings)
+    cure = "Delete it, and run the demo again."
+
+    _log.info("1/5 Roads: summer and winter to train on, and other roads in all five conditions")
+    training = generate(training_plans, out / "traces" / "train", progress=progress)
+    test = generate(test_plans, out / "traces" / "test", progress=progress)
+
+    _log.info("2/5 Training")
+    run = train("steernet", training, out / "run", recipe, progress)
+
+    _log.info("3/5 Export, and the gate")
+    bundle = None
+    with contextlib.suppress(BundleError):
+        bundle = Bundle.open(out / "bundle")
+    bundle = bundle or export_run(run, out / "bundle", progress=progress)
+
+    if (out / RESULT_FILE).exists() and (out / REPORT_FILE).exists():
+        earlier = read_document(out / RESULT_FILE, DemoResult, DEMO_FORMAT, SteerlineError, cure)
+        if earlier.drive.model.checksum in bundle.manifest.checksums.values():
+            _log.info("Everything was done already. To start again, delete %s", out)
+            return earlier
+
+    _log.info("4/5 Serving, driving and timing")
+    with open_target(bundle.folder) as driver:
+        driven = drive(
+            driver, test, episodes=settings.episodes, per_condition=True, progress=progress
+        )
+        latency = measure_latency(driver, frames=_TIMED_FRAMES, progress=progress)
+
+    _log.info("5/5 Report")
+    write_report(
+        driven, out / REPORT_FILE, latency=latency, trained_in=TRAINED_IN, progress=progress
+    )
+    result = DemoResult(drive=driven.result, latency=latency)
+    write_document(out / RESULT_FILE, result)
+    return result
+
+
+def _claim(out: Path, settings: DemoSettings) -> None:
+    cure = "Delete that folder, or name a new one with --out."
+    if not (out / SETTINGS_FILE).exists():
+        with staged_folder(out) as partial:
+            write_document(partial / SETTINGS_FILE, settings)
+    elif (
+        read_document(out / SETTINGS_FILE, DemoSettings, DEMO_FORMAT, SteerlineError, cure)
+        != settings
+    ):
+        raise SteerlineError(f"{out} holds a demo with other settings, so it is left alone. {cure}")
