@@ -51,4 +51,5 @@ def _picture(frame: Pixels) -> av.VideoFrame:
     if frame.shape[0] % 2 or frame.shape[1] % 2:
         return av.VideoFrame.from_ndarray(frame, "rgb24")
     # OpenCV converts ten times faster than the encoder would, but only even sizes.
-    return av.VideoFrame.from_numpy_buffer(cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+    planar: Pixels = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
+    return av.VideoFrame.from_numpy_buffer(planar, "yuv420p")

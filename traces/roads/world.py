@@ -60,7 +60,7 @@ class World:
             kernels.draw_glare(layer, rays, np.array(lights, np.float32))
         planes = np.empty(layer[:3].shape, np.uint8)
         kernels.expose(layer, self._noise[int(x * 7919) % _NOISE_SHIFTS :], planes)
-        return cv2.merge(list(planes))
+        return np.asarray(cv2.merge(list(planes)))
 
     def _drawn(self, things: Floats, *, mirrored: bool) -> Floats:
         layer = np.empty((4, *self._rays.table.shape[1:]), np.float32)
