@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 ARCH ?= steernet
 PARTS := benchmarks cli client export runtime server sim_bridge traces train
 
-.PHONY: demo run install lint test test-full
+.PHONY: demo run install lint test test-full test-downloads
 
 demo: install
 	"$(BIN)/steerline" demo
@@ -34,7 +34,10 @@ lint: install
 	"$(BIN)/lint-imports" --no-cache
 
 test: lint
-	"$(BIN)/pytest" -m "not slow"
+	"$(BIN)/pytest" -m "not slow and not downloads"
 
 test-full: lint
 	"$(BIN)/pytest"
+
+test-downloads: install
+	"$(BIN)/pytest" -m downloads

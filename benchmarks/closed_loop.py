@@ -165,12 +165,8 @@ def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRule
 
 def _road(places: Sequence[str | Path], manifest: Manifest, held_out: bool) -> Road:
     traces = find_traces(places)
-    for trace in traces:
-        if manifest.trained and (differences := manifest.camera.differences(trace.camera)):
-            raise TraceError(
-                f"The camera of {trace.folder} differs from the model's in {', '.join(differences)}. "
-                "Drive on traces from the camera that the model was trained for."
-            )
+    if manifest.trained:
+        traces = [trace.seen_by(manifest.camera) for trace in traces]
     if not held_out:
         return Road(traces)
     given = {trace.fingerprint for trace in traces}

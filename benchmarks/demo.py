@@ -10,7 +10,7 @@ from ..export import export_run
 from ..runtime.bundle import Bundle
 from ..runtime.errors import BundleError, SteerlineError
 from ..runtime.progress import Progress, silent
-from ..runtime.storage import read_document, staged_folder, write_document
+from ..runtime.storage import claim_folder, read_document, write_document
 from ..traces.roads.conditions import CONDITIONS
 from ..traces.roads.generate import generate, plan_drives
 from ..train import named_recipe, train
@@ -59,11 +59,11 @@ def run_demo(out: Path, settings: DemoSettings, progress: Progress = silent) -> 
             (tuple(CONDITIONS), max(1, settings.drives // 3), _TEST_SEED, _TEST_LENGTH),
         )
     )
-    _claim(out, settings)
     cure = "Delete it, and run the demo again."
 
     _log.info("1/5 Roads: summer and winter to train on, and other roads in all five conditions")
-    training = generate(training_plans, out / "traces" / "train", progress=progress)
+    with claim_folder(out, SETTINGS_FILE, settings, DEMO_FORMAT, "demo"):
+        training = generate(training_plans, out / "traces" / "train", progress=progress)
     test = generate(test_plans, out / "traces" / "test", progress=progress)
 
     _log.info("2/5 Training")
@@ -95,15 +95,3 @@ def run_demo(out: Path, settings: DemoSettings, progress: Progress = silent) -> 
     result = DemoResult(drive=driven.result, latency=latency)
     write_document(out / RESULT_FILE, result)
     return result
-
-
-def _claim(out: Path, settings: DemoSettings) -> None:
-    cure = "Delete that folder, or name a new one with --out."
-    if not (out / SETTINGS_FILE).exists():
-        with staged_folder(out) as partial:
-            write_document(partial / SETTINGS_FILE, settings)
-    elif (
-        read_document(out / SETTINGS_FILE, DemoSettings, DEMO_FORMAT, SteerlineError, cure)
-        != settings
-    ):
-        raise SteerlineError(f"{out} holds a demo with other settings, so it is left alone. {cure}")

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 BUNDLES_FOLDER = Path("bundles")
 
 
+def _foreign(text: str, **options: Any) -> Any:
+    return Option(help=text, rich_help_panel="A network trained elsewhere", **options)
+
+
 def export(
     arch: Annotated[str | None, Option(help="Export the newest run of it under runs/.")] = None,
     run: Annotated[Path | None, Option("--run", metavar="RUN", help="Export this run.")] = None,
@@ -24,43 +28,63 @@ def export(
     ] = None,
     traces: Annotated[
         list[Path] | None,
-        Option(metavar="DIR", help="Where the run's traces are, if they have moved."),
+        Option(metavar="DIR", help="Drives for the gate: a run's, if they have moved."),
+    ] = None,
+    onnx: Annotated[Path | None, _foreign("Wrap this file.", metavar="FILE")] = None,
+    params: Annotated[
+        Path | None, _foreign("Its camera and crop, as a params.xml.", metavar="FILE")
+    ] = None,
+    layout: Annotated[str | None, _foreign("nchw or nhwc.")] = None,
+    channels: Annotated[str | None, _foreign("rgb or bgr.")] = None,
+    scaling: Annotated[
+        str | None, _foreign("0..255, 0..1, -1..1, -0.5..0.5, imagenet, per-image or MEAN/SPREAD.")
+    ] = None,
+    units: Annotated[
+        str | None,
+        _foreign(
+            "curvature, road-wheel-rad, road-wheel-deg, steering-wheel-rad or steering-wheel-deg."
+        ),
+    ] = None,
+    positive: Annotated[str | None, _foreign("left or right.")] = None,
+    full_scale: Annotated[
+        float | None, _foreign("How many of those units an output of 1 means.")
+    ] = None,
+    output: Annotated[
+        str | None, _foreign("The steering output's name, if it has several.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Turn a run into a bundle: ONNX, lower precisions, and the evidence that they drive alike."""
-    from ..export import export_run, export_untrained
-    from ..runtime.errors import RunError, SettingError
-    from ..train import Run
-    from ..train.models import find_architecture
+    from ..runtime.errors import SettingError
 
-    name = find_architecture(arch).name if arch else None
-    source = Run.open(run) if run else Run.newest(name) if name else None
-    with progress_bars() as progress:
-        if source is not None:
-            if name not in (None, source.settings.architecture):
-                raise RunError(
-                    f"{run} is a run of {source.settings.architecture}, not {name}. Leave out --arch."
-                )
-            steps = f"{source.history()[-1].step:,} of {source.settings.recipe.steps:,} steps"
-            if not (run or source.finished):
-                raise RunError(
-                    f"The newest run, {source.folder}, has done only {steps}. Repeat its `steerline "
-                    "train` command to finish it, or name a run with --run."
-                )
-            errors.print(
-                f"Exporting {source.folder}, {'' if source.finished else 'UNFINISHED, '}after {steps}"
+    stated = {
+        "layout": layout,
+        "channels": channels,
+        "scaling": scaling,
+        "units": units,
+        "positive": positive,
+    }
+    optional = {"full_scale": full_scale, "output": output}
+    if onnx is None:
+        if params or any(value is not None for value in (stated | optional).values()):
+            raise SettingError(
+                "Those options describe a network trained elsewhere. Name it with --onnx."
             )
-            folder = out or BUNDLES_FOLDER / source.folder.resolve().name
-            bundle = export_run(source, folder, traces=traces or (), progress=progress)
-        elif name is not None:
-            errors.print(
-                f"There is no run of {name} under runs/, so this bundle is UNTRAINED: good for timing only.\n"
-                f"To train: steerline train --arch {name} --traces DIR"
+        bundle = _export_run(arch, run, out, traces or [])
+    else:
+        if arch or run:
+            raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
+        missing = [
+            f"--{name}"
+            for name, value in (stated | {"params": params, "traces": traces}).items()
+            if not value
+        ]
+        if missing or not (params and traces):
+            raise SettingError(
+                f"Nothing about {onnx} is guessed. Also give {', '.join(missing)} (see --help)."
             )
-            bundle = export_untrained(name, out or BUNDLES_FOLDER / name, progress=progress)
-        else:
-            raise SettingError("Say what to export, with --run RUN or --arch NAME.")
+        given = {name: value for name, value in (stated | optional).items() if value is not None}
+        bundle = _export_onnx(onnx, given, params, traces, out or BUNDLES_FOLDER / onnx.stem)
     if as_json:
         manifest = bundle.manifest
         print_json(
@@ -72,6 +96,58 @@ def export(
         )
     else:
         _describe(bundle)
+
+
+def _export_run(
+    arch: str | None, run: Path | None, out: Path | None, traces: list[Path]
+) -> "Bundle":
+    from ..export import export_run, export_untrained
+    from ..runtime.errors import RunError, SettingError
+    from ..train import Run
+    from ..train.models import find_architecture
+
+    wanted = find_architecture(arch) if arch else None
+    source = Run.open(run) if run else Run.newest(wanted.name) if wanted else None
+    if source is None:
+        if wanted is None:
+            raise SettingError("Say what to export, with --run RUN, --arch NAME or --onnx FILE.")
+        errors.print(
+            f"There is no run of {wanted.name} under runs/, so this bundle is UNTRAINED: good for "
+            f"timing only.\nTo train: steerline train --arch {wanted.name} --traces DIR"
+        )
+        with progress_bars() as progress:
+            return export_untrained(
+                wanted.name, out or BUNDLES_FOLDER / wanted.folder_name, progress=progress
+            )
+    if wanted and wanted.name != source.settings.architecture:
+        raise RunError(
+            f"{run} is a run of {source.settings.architecture}, not {wanted.name}. Leave out --arch."
+        )
+    steps = f"{source.history()[-1].step:,} of {source.settings.recipe.steps:,} steps"
+    if not (run or source.finished):
+        raise RunError(
+            f"The newest run, {source.folder}, has done only {steps}. Repeat its `steerline train` "
+            "command to finish it, or name a run with --run."
+        )
+    errors.print(
+        f"Exporting {source.folder}, {'' if source.finished else 'UNFINISHED, '}after {steps}"
+    )
+    with progress_bars() as progress:
+        return export_run(
+            source,
+            out or BUNDLES_FOLDER / source.folder.resolve().name,
+            traces=traces,
+            progress=progress,
+        )
+
+
+def _export_onnx(
+    model: Path, stated: dict[str, Any], params: Path, traces: list[Path], out: Path
+) -> "Bundle":
+    from ..export import Conventions, export_onnx
+
+    with progress_bars() as progress:
+        return export_onnx(model, Conventions(**stated), params, traces, out, progress=progress)
 
 
 def _describe(bundle: "Bundle") -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from . import bench, demo, drive, export, generate, serve, train
+from . import bench, demo, drive, export, generate, models, serve, sweep, train
 from .console import errors, show_notes
 
 _TRAIN_EXTRA = {
@@ -14,6 +14,7 @@ _TRAIN_EXTRA = {
     "onnx",
     "onnxscript",
     "safetensors",
+    "tensorboard",
     "timm",
     "torch",
     "torchvision",
@@ -57,7 +58,9 @@ def _explain(error: Exception) -> str | None:
 def steerline() -> None:
     commands: dict[str, Callable[..., None]] = {
         "demo": demo.demo,
+        "models": models.models,
         "train": train.train,
+        "sweep": sweep.sweep,
         "export": export.export,
         "serve": serve.serve,
         "drive": drive.drive,

@@ -25,3 +25,12 @@ PrecisionName = Annotated[
 AllowUntrained = Annotated[
     bool, Option("--allow-untrained", help="Accept a bundle with random weights.")
 ]
+
+Arch = Annotated[str, Option(help="One from `steerline models`, or timm:NAME.")]
+RecipeName = Annotated[str, Option(help="robust, paper, or a .toml file. Other options change it.")]
+Steps = Annotated[int | None, Option(help="The schedule scales with it.")]
+BatchSize = Annotated[int | None, Option(help="Views per step.")]
+Seed = Annotated[int | None, Option(help="Of the weights and the samples.")]
+Pretrained = Annotated[
+    bool | None, Option("--pretrained", help="Start from timm's weights, which are downloaded.")
+]

@@ -7,17 +7,21 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, progress_bars, results
-from .options import Json, Traces
+from .options import Arch, BatchSize, Json, Pretrained, RecipeName, Seed, Steps, Traces
 
 
 def train(
     traces: Traces,
-    arch: Annotated[str, Option(help="steernet, cnn, resnet18 or convnext.")] = "steernet",
+    arch: Arch = "steernet",
     out: Annotated[Path | None, Option(metavar="RUN", help="By default runs/ARCH.")] = None,
-    recipe: Annotated[str, Option(help="robust or paper.")] = "robust",
-    steps: Annotated[int | None, Option(help="By default the recipe's.")] = None,
-    learning_rate: Annotated[float | None, Option(help="By default the recipe's.")] = None,
-    seed: int = 0,
+    recipe: RecipeName = "robust",
+    steps: Steps = None,
+    batch_size: BatchSize = None,
+    learning_rate: float | None = None,
+    weight_decay: float | None = None,
+    dropout: float | None = None,
+    seed: Seed = None,
+    pretrained: Pretrained = None,
     as_json: Json = False,
 ) -> None:
     """Train a network on recorded drives. The same command resumes an interrupted run."""
@@ -26,8 +30,17 @@ def train(
     from ..train.models import find_architecture
     from ..train.run import RUNS_FOLDER
 
-    chosen = training.named_recipe(recipe, steps=steps, learning_rate=learning_rate, seed=seed)
-    folder = out or RUNS_FOLDER / find_architecture(arch).name
+    chosen = training.named_recipe(
+        recipe,
+        steps=steps,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        weight_decay=weight_decay,
+        dropout=dropout,
+        seed=seed,
+        pretrained=pretrained,
+    )
+    folder = out or RUNS_FOLDER / find_architecture(arch).folder_name
     with progress_bars() as progress:
         run = training.train(arch, traces, folder, chosen, progress)
     last = run.history()[-1]

@@ -1,7 +1,9 @@
 """Assembling a bundle."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -18,10 +20,15 @@ from ..runtime.progress import Progress, silent
 from ..runtime.safety import Limits
 from ..runtime.storage import checksum, staged_folder, write_document
 from ..sim_bridge import Road
+from ..traces import find_traces
+from ..traces.params import read_params
 from ..train import Recipe, Run, named_recipe
 from ..train.loop import predict
 from ..train.models import SteeringNetwork, find_architecture
 from ..train.samples import Samples
+from ..train.split import split_road
+from .conventions import Conventions
+from .foreign import ForeignNetwork
 from .gate import Gate
 from .int8 import CALIBRATION_VIEWS, write_int8
 from .to_onnx import write_onnx
@@ -37,6 +44,16 @@ _VARIANTS = (
 _LIBRARIES = ("steerline", "torch", "timm", "onnx", "openvino")
 
 
+@dataclass(frozen=True)
+class _Source:
+    """A network, wherever it came from."""
+
+    name: str
+    write: Callable[[Path], None]
+    predict: Callable[[Pixels], Floats]
+    provenance: Provenance
+
+
 def export_run(
     run: Run, out: str | Path, *, traces: Sequence[Path] = (), progress: Progress = silent
 ) -> Bundle:
@@ -46,41 +63,72 @@ def export_run(
     """
     settings = run.settings
     with _staged_bundle(Path(out)) as folder:
-        network = run.network()
-        found = run.traces(traces)
-        training = Samples(Road(found, settings.training), settings.recipe, progress)
-        held_out = Samples(Road(found, settings.validation), settings.recipe, progress)
-        _write_models(network, folder, training.plain(CALIBRATION_VIEWS, seed=0)[0], progress)
-        draft = Manifest(
-            trained=True,
-            camera=settings.camera,
-            vehicle=settings.vehicle,
-            limits=Limits(trained_curvature=settings.trained_curvature),
-            provenance=msgspec.structs.replace(
-                _provenance(settings.architecture, network, settings.recipe),
-                steps_trained=run.history()[-1].step,
-                traces={trace.fingerprint: trace.folder.name for trace in found},
-                validation=settings.validation,
-            ),
-            variants=_VARIANTS,
-            checksums=_checksums(folder),
+        network, found = run.network(), run.traces(traces)
+        provenance = msgspec.structs.replace(
+            _provenance(settings.architecture, network.parameter_count(), settings.recipe),
+            steps_trained=run.history()[-1].step,
+            traces={trace.fingerprint: trace.folder.name for trace in found},
         )
-        gate = Gate(folder, draft, held_out, progress)
-        probes = gate.views[:PROBES]
-        float32 = gate.judge_float32(predict(network, probes))
-        if float32.rejected:
-            raise BundleError(
-                f"The ONNX model does not match PyTorch: {float32.rejected}. No bundle was written. "
-                "Check that the run's loss converged."
-            )
-        variants = (float32, *map(gate.judge, _VARIANTS[1:]))
-        manifest = _seal(
-            folder,
-            msgspec.structs.replace(draft, variants=variants),
-            probes,
-            gate.reference[:PROBES],
+        roads = Road(found, settings.training), Road(found, settings.validation)
+        source = _Source(
+            "PyTorch", partial(write_onnx, network), partial(predict, network), provenance
         )
+        manifest = _gated(source, folder, roads, settings.recipe, progress)
     return Bundle(Path(out), manifest)
+
+
+def export_onnx(
+    model: str | Path,
+    conventions: Conventions,
+    params: str | Path,
+    traces: Sequence[str | Path],
+    out: str | Path,
+    *,
+    progress: Progress = silent,
+) -> Bundle:
+    """Wrap a network trained elsewhere, and gate it on `traces`.
+
+    `params` is a params.xml whose region of interest is the crop that the network was trained on.
+    """
+    camera, vehicle = read_params(Path(params))
+    network = ForeignNetwork(Path(model), conventions, vehicle)
+    with _staged_bundle(Path(out)) as folder:
+        found = [replace(trace.seen_by(camera), vehicle=vehicle) for trace in find_traces(traces)]
+        calibration, validation = split_road(Road(found))
+        provenance = _provenance(f"onnx:{Path(model).stem}", network.parameters, conventions)
+        source = _Source(str(model), network.write, network.predict, provenance)
+        roads = Road(found, calibration), Road(found, validation)
+        manifest = _gated(source, folder, roads, named_recipe(), progress)
+    return Bundle(Path(out), manifest)
+
+
+def _gated(
+    source: _Source, folder: Path, roads: tuple[Road, Road], recipe: Recipe, progress: Progress
+) -> Manifest:
+    training, held_out = (Samples(road, recipe, progress) for road in roads)
+    calibration = training.plain(CALIBRATION_VIEWS, seed=0)[0]
+    _write_models(source.write, folder, calibration, progress)
+    draft = Manifest(
+        trained=True,
+        camera=held_out.road.camera,
+        vehicle=held_out.road.vehicle,
+        limits=Limits(trained_curvature=training.label_statistics()[1]),
+        provenance=msgspec.structs.replace(source.provenance, validation=held_out.road.stretches),
+        variants=_VARIANTS,
+        checksums=_checksums(folder),
+    )
+    gate = Gate(folder, draft, held_out, progress)
+    probes = gate.views[:PROBES]
+    float32 = gate.judge_float32(source.predict(probes))
+    if float32.rejected:
+        raise BundleError(
+            f"The exported model does not match {source.name}: {float32.rejected}. No bundle was "
+            "written. Check that the network's loss converged, and that it is in float32."
+        )
+    variants = (float32, *map(gate.judge, _VARIANTS[1:]))
+    return _seal(
+        folder, msgspec.structs.replace(draft, variants=variants), probes, gate.reference[:PROBES]
+    )
 
 
 def export_untrained(architecture: str, out: str | Path, *, progress: Progress = silent) -> Bundle:
@@ -95,13 +143,13 @@ def export_untrained(architecture: str, out: str | Path, *, progress: Progress =
         torch.manual_seed(recipe.seed)
         network = SteeringNetwork(chosen, recipe).eval()
         probes = np.random.default_rng(recipe.seed).integers(0, 256, (32, *VIEW_SHAPE), np.uint8)
-        _write_models(network, folder, probes, progress)
+        _write_models(partial(write_onnx, network), folder, probes, progress)
         draft = Manifest(
             trained=False,
             camera=wide_camera(),
             vehicle=Vehicle(),
             limits=Limits(),
-            provenance=_provenance(chosen.name, network, recipe),
+            provenance=_provenance(chosen.name, network.parameter_count(), recipe),
             variants=_VARIANTS,
             checksums={},
         )
@@ -121,20 +169,20 @@ def _staged_bundle(out: Path) -> contextlib.AbstractContextManager[Path]:
 
 
 def _write_models(
-    network: SteeringNetwork, folder: Path, calibration: Pixels, progress: Progress
+    write: Callable[[Path], None], folder: Path, calibration: Pixels, progress: Progress
 ) -> None:
     task = "Writing ONNX and int8"
     progress(task, 0, 2)
-    write_onnx(network, folder / MODEL_FILE)
+    write(folder / MODEL_FILE)
     progress(task, 1, 2)
     write_int8(folder / MODEL_FILE, folder / INT8_FILE, calibration)
     progress(task, 2, 2)
 
 
-def _provenance(architecture: str, network: SteeringNetwork, recipe: Recipe) -> Provenance:
+def _provenance(architecture: str, parameters: int, recipe: Recipe | Conventions) -> Provenance:
     return Provenance(
         architecture=architecture,
-        parameters=network.parameter_count(),
+        parameters=parameters,
         recipe=msgspec.structs.asdict(recipe),
         versions={name: metadata.version(name) for name in _LIBRARIES},
     )

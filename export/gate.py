@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime.arrays import Floats, Pixels
 from ..runtime.engines import ENGINES, Engine, EngineSpec
+from ..runtime.errors import EngineError
 from ..runtime.hardware import usable_cores
 from ..runtime.manifest import Evidence, Manifest, PairedEpisodes, Precision, Variant
 from ..runtime.parity import OutputError
@@ -34,7 +35,13 @@ _BATCH = 20
 
 def bulk_engine(model: Path, precision: Precision) -> Engine:
     """An engine set up for many views at once."""
-    return _ENGINE(model, EngineSpec(_ENGINE.name, precision, usable_cores(), _BATCH))
+    try:
+        return _ENGINE(model, EngineSpec(_ENGINE.name, precision, usable_cores(), _BATCH))
+    except RuntimeError as problem:
+        raise EngineError(
+            f"{_ENGINE.name} cannot run this network in batches: {str(problem).strip().splitlines()[-1]}. "
+            "Use one with standard operators, exported for any batch size."
+        ) from None
 
 
 def closed_loop_objection(paired: PairedEpisodes) -> str:
@@ -63,10 +70,10 @@ class Gate:
         self.views: Pixels = held_out.plain(VIEWS, seed=1)[0]
         self.reference: Floats = self._outputs(self._float32)
 
-    def judge_float32(self, pytorch: Floats) -> Variant:
-        """`pytorch` holds the network's own answers to the first views."""
-        error = OutputError.between(self.reference[: len(pytorch)], pytorch)
-        evidence = Evidence(_ENGINE.name, len(pytorch), error)
+    def judge_float32(self, original: Floats) -> Variant:
+        """`original` holds the network's own answers to the first views."""
+        error = OutputError.between(self.reference[: len(original)], original)
+        evidence = Evidence(_ENGINE.name, len(original), error)
         return Variant(
             "float32", self._draft.variant("float32").file, evidence, error.objection("float32")
         )

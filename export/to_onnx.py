@@ -7,8 +7,10 @@ from typing import Any
 
 import onnx
 import torch
+from torch import Tensor, nn
 
 from ..runtime.camera import VIEW_SHAPE
+from ..runtime.errors import BundleError
 from ..train.models import SteeringNetwork
 
 # The newest that TensorRT 10.3 (JetPack 6) reads, so that a newer PyTorch changes nothing.
@@ -16,28 +18,44 @@ OPSET = 20
 IR_VERSION = 9
 
 
-def write_onnx(network: SteeringNetwork, path: Path) -> None:
+def to_onnx(module: nn.Module, sample: Tensor, takes: str, gives: str) -> onnx.ModelProto:
+    """`sample` is a batch of two; the result takes any number."""
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch's notes to itself
         program = torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, *VIEW_SHAPE, dtype=torch.uint8),),
-            input_names=["image"],
-            output_names=["curvature"],
+            module.eval(),
+            (sample,),
+            input_names=[takes],
+            output_names=[gives],
             dynamic_shapes=({0: "N"},),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
+    return tidied(program.model_proto)
+
+
+def tidied(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Exporters' notes hold stack traces, with the paths of the machine that ran them."""
     graph = model.graph
-    # The exporter's notes hold stack traces, with the paths of the machine that ran it.
     values = (*graph.input, *graph.output, *graph.value_info, *graph.initializer)
     parts: list[Any] = [model, graph, *graph.node, *values]
     for part in parts:
         part.ClearField("metadata_props")
+        part.ClearField("doc_string")
     model.ir_version = IR_VERSION
-    onnx.save(model, path)
+    return model
+
+
+def write_onnx(network: SteeringNetwork, path: Path) -> None:
+    image = torch.zeros(2, *VIEW_SHAPE, dtype=torch.uint8)
+    try:
+        onnx.save(to_onnx(network, image, "image", "curvature"), path)
+    except torch.onnx.OnnxExporterError as problem:
+        cause = str(problem.__cause__ or problem).strip().splitlines()[0]
+        raise BundleError(
+            f"PyTorch cannot export this network to ONNX: {cause}. Choose another --arch."
+        ) from None

@@ -19,6 +19,10 @@ class RunError(SteerlineError):
     """A training run cannot be started, continued or read."""
 
 
+class DivergedError(RunError):
+    """A run's loss stopped being finite."""
+
+
 class BundleError(SteerlineError):
     """A bundle is missing, damaged, too new or untrained."""
 

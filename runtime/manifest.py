@@ -28,7 +28,7 @@ class Stretch(msgspec.Struct, frozen=True):
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     architecture: str
     parameters: int
-    recipe: dict[str, Any]  # holds the seed; only training can interpret the rest
+    recipe: dict[str, Any]  # with the seed; or the conventions of a network trained elsewhere
     steps_trained: int = 0
     traces: dict[str, str] = {}  # fingerprint to name
     validation: tuple[Stretch, ...] = ()

@@ -119,3 +119,29 @@ def read_document(
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as problem:
         raise error(f"{path} is damaged: {problem}. {cure}") from None
+
+
+@contextlib.contextmanager
+def claim_folder(
+    folder: Path, name: str, settings: msgspec.Struct, newest: int, job: str
+) -> Iterator[None]:
+    """Start a resumable job's folder with its settings, or check that it holds the same ones.
+
+    If the block fails before it has put anything there, the folder is taken back.
+    """
+    path, cure = folder / name, "Delete that folder, or name a new one with --out."
+    if not path.exists():
+        with staged_folder(folder) as partial:
+            write_document(partial / name, settings)
+    elif read_document(path, type(settings), newest, SteerlineError, cure) != settings:
+        raise SteerlineError(
+            f"{folder} holds a {job} with other settings, so it is left alone. {cure}"
+        )
+    try:
+        yield
+    except SteerlineError:
+        if list(folder.iterdir()) == [path]:
+            path.unlink()
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        raise

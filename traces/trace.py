@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +64,17 @@ class Trace:
     vehicle: Vehicle
     motion: Motion
     fingerprint: str  # the same wherever the trace is copied
+
+    def seen_by(self, camera: Camera) -> "Trace":
+        """This trace as a model's camera crops it. In all else the two cameras must be the same."""
+        if differences := [
+            name for name in camera.differences(self.camera) if name != "region_of_interest"
+        ]:
+            raise TraceError(
+                f"The camera of {self.folder} differs from the model's in {', '.join(differences)}. "
+                "Use traces from the camera that the model was trained for."
+            )
+        return replace(self, camera=camera)
 
 
 def video_of(fingerprint: str) -> str:

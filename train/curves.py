@@ -1,16 +1,41 @@
-"""A run's losses, as a table and a picture."""
+"""A run's losses, as a table, a picture and TensorBoard's events."""
 
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from torch.utils.tensorboard import SummaryWriter
 
 from ..runtime.storage import staged_file
 from .run import Losses
 
 TABLE_FILE = "loss.csv"
 PICTURE_FILE = "loss.png"
+BOARD_FOLDER = "tensorboard"
+
+
+class LossBoard:
+    """Starts again from the checkpoint's history, so that a resumed run has each point once."""
+
+    def __init__(self, folder: Path, history: Sequence[Losses]) -> None:
+        for earlier in (folder / BOARD_FOLDER).glob("events.out.tfevents.*"):
+            earlier.unlink()
+        # Absolute, or a folder with a name like s3: would be taken for an address.
+        self._writer = SummaryWriter(str((folder / BOARD_FOLDER).resolve()))
+        for losses in history:
+            self.add(losses)
+
+    def add(self, losses: Losses) -> None:
+        self._writer.add_scalar("loss/training", losses.training, losses.step)
+        self._writer.add_scalar("loss/validation", losses.validation, losses.step)
+        self._writer.flush()
+
+    def __enter__(self) -> "LossBoard":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._writer.close()
 
 
 def write_curves(folder: Path, title: str, history: Sequence[Losses]) -> None:

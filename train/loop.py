@@ -9,15 +9,16 @@ import numpy as np
 import torch
 
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.errors import RunError, TraceError
+from ..runtime.errors import DivergedError, TraceError
 from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Road
 from ..traces import find_traces
-from .curves import PICTURE_FILE, write_curves
+from .curves import PICTURE_FILE, LossBoard, write_curves
 from .machine import mixed_precision, tuned_for_training
 from .models import SteeringNetwork, find_architecture
+from .pace import Pace
 from .recipe import Recipe
-from .run import Losses, Run, RunSettings
+from .run import CHECKPOINT_FILE, DIVERGED_FILE, Losses, Run, RunSettings
 from .samples import Samples
 from .split import split_road
 
@@ -25,6 +26,7 @@ VALIDATION_VIEWS = 1024
 REPORTS = 20  # per run, at least
 LONGEST_REPORT_GAP = 2000  # steps
 SHORTEST_REPORT_GAP = 50
+DIVERGENCE_CHECK_GAP = 25  # steps; each check waits for the GPU
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +52,6 @@ def train(
     training, validation = split_road(whole)
     samples = Samples(Road(found, training), recipe, progress)
     held_out = Samples(Road(found, validation), recipe, progress)
-    labels = samples.labels(samples.placements(20_000, np.random.default_rng(0), weighted=False))
     settings = RunSettings(
         architecture=name,
         recipe=recipe,
@@ -59,28 +60,40 @@ def train(
         traces={trace.fingerprint: str(trace.folder.resolve()) for trace in found},
         training=tuple(training),
         validation=tuple(validation),
-        trained_curvature=max(float(np.quantile(np.abs(labels), 0.999)), 1e-4),
     )
+    # Built first, so that a network that does not fit leaves no folder behind.
+    network = _initial_network(settings, samples, resuming=(Path(out) / CHECKPOINT_FILE).exists())
     run = Run.start(Path(out), settings)
     _log.info(
         "%.0f m of road for training, %.0f m held out", samples.road.length, held_out.road.length
     )
-    fit(run, samples, held_out, max(float(labels.std()), 1e-4), progress)
+    if run.has_checkpoint and run.finished and (run.folder / PICTURE_FILE).exists():
+        _log.info("%s is already trained", run.folder)
+    else:
+        _fit(run, network, samples, held_out, progress)
     return run
 
 
-def fit(
-    run: Run, samples: Samples, held_out: Samples, label_spread: float, progress: Progress
-) -> None:
-    recipe = run.settings.recipe
-    if run.has_checkpoint and run.finished and (run.folder / PICTURE_FILE).exists():
-        _log.info("%s is already trained", run.folder)
-        return
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def _initial_network(settings: RunSettings, samples: Samples, *, resuming: bool) -> SteeringNetwork:
+    recipe = settings.recipe
     torch.manual_seed(recipe.seed)
-    network = SteeringNetwork(find_architecture(run.settings.architecture), recipe)
-    network.curvature_scale.fill_(label_spread)
+    network = SteeringNetwork(
+        find_architecture(settings.architecture),
+        recipe,
+        pretrained=recipe.pretrained and not resuming,
+    )
+    network.curvature_scale.fill_(samples.label_statistics()[0])
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+def _fit(
+    run: Run, network: SteeringNetwork, samples: Samples, held_out: Samples, progress: Progress
+) -> None:
+    recipe, scale = run.settings.recipe, network.curvature_scale
+    if (run.folder / DIVERGED_FILE).exists():  # the same steps would end the same way
+        raise DivergedError((run.folder / DIVERGED_FILE).read_text())
     optimiser = torch.optim.AdamW(
         network.parameters(), weight_decay=recipe.weight_decay, fused=True
     )
@@ -92,25 +105,40 @@ def fit(
 
     validation = held_out.plain(VALIDATION_VIEWS, seed=0)
     gap = min(max(recipe.steps // REPORTS, SHORTEST_REPORT_GAP), LONGEST_REPORT_GAP)
-    with tuned_for_training():
+    pace = Pace(recipe.steps - first, scale.device)
+    with tuned_for_training(), LossBoard(run.folder, history) as board:
         for start in range(first, recipe.steps, gap):
             end = min(start + gap, recipe.steps)
-            torch.manual_seed(recipe.seed + (start << 32))  # dropout repeats after a resume
-            total = torch.zeros((), device=device)
+            torch.manual_seed(recipe.seed + start * 1_000_003)  # dropout repeats after a resume
+            total = torch.zeros_like(scale)
             for step in range(start, end):
                 optimiser.param_groups[0]["lr"] = recipe.learning_rate_at(step)
-                total += train_step(network, optimiser, *samples.batch(step))
+                with pace.step():
+                    with pace.sampling():
+                        batch = samples.batch(step)
+                    total += train_step(network, optimiser, *batch)
+                if step % DIVERGENCE_CHECK_GAP == 0:
+                    _check_finite(float(total), run, step + 1)
                 progress(f"Training {run.settings.architecture}", step + 1, recipe.steps)
-            training_loss = float(total) / (end - start) * label_spread**2
-            losses = Losses(end, training_loss, _validation_loss(network, *validation))
-            if not math.isfinite(losses.training + losses.validation):
-                raise RunError(
-                    f"The loss stopped being finite between steps {start} and {end}. Any earlier "
-                    "checkpoint is kept. Train into a new folder with a lower --learning-rate."
-                )
+            losses = Losses(
+                end, float(total * scale**2) / (end - start), _validation_loss(network, *validation)
+            )
+            _check_finite(losses.training + losses.validation, run, end)
             history.append(losses)
             run.save(network, optimiser, history)
+            board.add(losses)
+    pace.summarise()
     write_curves(run.folder, run.settings.architecture, history)
+
+
+def _check_finite(loss: float, run: Run, step: int) -> None:
+    if not math.isfinite(loss):
+        message = (
+            f"The loss stopped being finite by step {step}. Any earlier checkpoint is kept. "
+            "Train into a new folder with a lower --learning-rate."
+        )
+        (run.folder / DIVERGED_FILE).write_text(message)
+        raise DivergedError(message)
 
 
 def train_step(

@@ -1,5 +1,6 @@
 """How a network is trained, as one typed value that is saved with the run."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -20,6 +21,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     weight_decay: float = 1e-6
     dropout: float = 0.0
     seed: int = 0
+    pretrained: bool = False  # start from timm's weights
     head: Literal["pooled", "spatial"] = "pooled"
     # Recovery views: standard deviations of the pose, and how far ahead the label rejoins the path.
     offset_spread: float = 0.6  # m
@@ -59,12 +61,30 @@ RECIPES = {
 }
 
 
-def named_recipe(name: str = "robust", **changes: Any) -> Recipe:
-    """A built-in recipe, with any changes that are not None."""
-    if name not in RECIPES:
-        raise SettingError(f"There is no recipe {name!r}. Choose from: {', '.join(RECIPES)}.")
+def named_recipe(name: str | Path = "robust", **changes: Any) -> Recipe:
+    """A built-in recipe or a TOML file, with any changes that are not None.
+
+    A file holds changes to the built-in recipe that it gives as `name`.
+    """
+    source, saved = "The recipe", {"name": name}
+    if Path(name).suffix.lower() == ".toml":
+        source = str(name)
+        try:
+            saved = msgspec.toml.decode(Path(name).read_text("utf-8-sig"))
+        except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+            raise SettingError(f"{name} is not TOML in UTF-8: {problem}. Mend it.") from None
+    base = str(saved.get("name", "robust"))
+    if base not in RECIPES:
+        raise SettingError(
+            f"There is no recipe {base!r}. Choose from {', '.join(RECIPES)}, or a .toml file."
+        )
     given = {field: value for field, value in changes.items() if value is not None}
     try:
-        return msgspec.convert(msgspec.structs.asdict(RECIPES[name]) | given, Recipe)
+        return msgspec.convert(
+            msgspec.structs.asdict(RECIPES[base]) | saved | given, Recipe, strict=False
+        )
     except msgspec.ValidationError as problem:
-        raise SettingError(f"The recipe is not valid: {problem}.") from None
+        fields = f" Its fields are {', '.join(Recipe.__struct_fields__)}." * (
+            "unknown field" in str(problem)
+        )
+        raise SettingError(f"{source} is not valid: {problem}.{fields}") from None

@@ -22,6 +22,7 @@ from .recipe import Recipe
 RUN_FORMAT = 1
 SETTINGS_FILE = "run.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
+DIVERGED_FILE = "diverged.txt"
 RUNS_FOLDER = Path("runs")
 
 _CURE = "Copy the run again, or train into a new folder."
@@ -36,7 +37,6 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     traces: dict[str, str]  # fingerprint to the folder where it was found
     training: tuple[Stretch, ...]
     validation: tuple[Stretch, ...]
-    trained_curvature: float  # 1/m; the labels' range
 
 
 class Losses(msgspec.Struct, frozen=True):
@@ -113,6 +113,8 @@ class Run:
         tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
+        for abandoned in self.folder.glob(".partial-*"):  # by a run that was killed while saving
+            abandoned.unlink()
         with staged_file(self.folder / CHECKPOINT_FILE) as partial:
             safetensors.torch.save_file(
                 {name: value.contiguous() for name, value in tensors.items()},

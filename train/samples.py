@@ -46,6 +46,11 @@ class Samples:
     def labels(self, placement: Placement) -> Floats:
         return self.road.pursuit_curvature(placement, self._recipe.look_ahead).astype(np.float32)
 
+    def label_statistics(self) -> tuple[float, float]:
+        """The labels' standard deviation, and the size that all but one in a thousand stay within."""
+        labels = self.labels(self.placements(20_000, np.random.default_rng(0), weighted=False))
+        return max(float(labels.std()), 1e-4), max(float(np.quantile(np.abs(labels), 0.999)), 1e-4)
+
     def plain(self, count: int, seed: int) -> tuple[Pixels, Floats]:
         """Views and labels with no augmentation, for validation and for the gate."""
         placement = self.placements(count, np.random.default_rng(seed), weighted=False)

@@ -14,12 +14,12 @@ from .base import Engine, EngineSpec
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-def _library() -> ModuleType:
+def library() -> ModuleType:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller imported it before us
-    library: ModuleType = onnxruntime
-    return library
+    module: ModuleType = onnxruntime
+    return module
 
 
 class OnnxRuntimeEngine(Engine):
@@ -28,18 +28,17 @@ class OnnxRuntimeEngine(Engine):
 
     def __init__(self, model: Path, spec: EngineSpec) -> None:
         super().__init__(model, spec)
-        library = _library()
-        options = library.SessionOptions()
+        options = library().SessionOptions()
         options.intra_op_num_threads = spec.threads
         options.log_severity_level = 3
         options.add_free_dimension_override_by_name("N", spec.batch)
         # Workers spin between the operators of a run, but must not burn a core between frames.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = library.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = library().InferenceSession(model, options, ["CPUExecutionProvider"])
 
     @classmethod
     def version(cls) -> str:
-        return str(_library().__version__)
+        return str(library().__version__)
 
     @classmethod
     def precisions(cls) -> tuple[Precision, ...]:

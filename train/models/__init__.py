@@ -1,6 +1,6 @@
-"""The architectures. A family is one file, whose backbones register themselves."""
+"""The architectures. Each file's backbones register themselves."""
 
-from . import cnn, steernet, timm_families
+from . import cnn, convolutional, patch_based, steernet
 from .network import SteeringNetwork
 from .registry import ARCHITECTURES, Architecture, find_architecture
 
@@ -9,7 +9,8 @@ __all__ = [
     "Architecture",
     "SteeringNetwork",
     "cnn",
+    "convolutional",
     "find_architecture",
+    "patch_based",
     "steernet",
-    "timm_families",
 ]

@@ -21,4 +21,8 @@ def convolutions(layers: Sequence[tuple[int, int, int]], dropout: float) -> nn.M
 
 _LAYERS = ((64, 5, 2), (128, 3, 2), (128, 3, 1), (256, 3, 2), (256, 3, 1), (512, 3, 2), (512, 3, 1))
 
-register(Architecture("cnn", "cnn", lambda dropout: convolutions(_LAYERS, dropout)))
+register(
+    Architecture(
+        "cnn", "cnn", lambda dropout: convolutions(_LAYERS, dropout), paper_name="CNN baseline"
+    )
+)

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from ...runtime.camera import VIEW_HEIGHT, VIEW_WIDTH
+from ...runtime.errors import RunError, SettingError
 from ..recipe import Recipe
-from .registry import Architecture
+from .registry import ARCHITECTURES, Architecture
 from .trim import trim_padding_taps
 
 _VARIANCE_FLOOR = 1.0  # grey levels squared; keeps a flat image from being blown up into noise
@@ -18,17 +19,45 @@ def normalise(image: Tensor) -> Tensor:
     return standard.view(-1, VIEW_HEIGHT, VIEW_WIDTH, 3).permute(0, 3, 1, 2)
 
 
+def _pretrained(architecture: Architecture, dropout: float) -> nn.Module:
+    if architecture.build_pretrained is None:
+        raise RunError(f"timm has no weights for {architecture.name}. Leave out --pretrained.")
+    try:
+        return architecture.build_pretrained(dropout)
+    except OSError as problem:
+        raise RunError(
+            f"The weights of {architecture.name} could not be fetched: {str(problem).splitlines()[0]}. "
+            "Check the connection to huggingface.co, or leave out --pretrained."
+        ) from None
+
+
 class SteeringNetwork(nn.Module):
     curvature_scale: Tensor  # 1/m per unit of the head's output, so that the head works near 1
 
-    def __init__(self, architecture: Architecture, recipe: Recipe) -> None:
+    def __init__(
+        self, architecture: Architecture, recipe: Recipe, *, pretrained: bool = False
+    ) -> None:
+        """`pretrained` downloads timm's weights, which only the start of a run needs."""
         super().__init__()
-        self.backbone = architecture.build(recipe.dropout)
         self.pool = nn.AdaptiveAvgPool2d(1) if recipe.head == "pooled" else nn.Identity()
         blank = torch.zeros(1, 3, VIEW_HEIGHT, VIEW_WIDTH)
-        trim_padding_taps(self.backbone.eval(), blank)
-        with torch.no_grad():
-            width = self.pool(self.backbone(blank)).numel()
+        try:
+            self.backbone = (
+                _pretrained(architecture, recipe.dropout)
+                if pretrained
+                else architecture.build(recipe.dropout)
+            )
+            trim_padding_taps(self.backbone.eval(), blank)
+            with torch.no_grad():
+                width = self.pool(self.backbone(blank)).numel()
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as problem:
+            if architecture.name in ARCHITECTURES and not pretrained:
+                raise
+            cause = (str(problem).strip() or type(problem).__name__).splitlines()[0]
+            raise SettingError(
+                f"{architecture.name} cannot be built for {VIEW_HEIGHT}×{VIEW_WIDTH} views: {cause}. "
+                f"Choose another --arch{', or leave out --pretrained' * pretrained}."
+            ) from None
         self.backbone.train()
         self.hidden = nn.Sequential()
         if architecture.head_width:
@@ -41,7 +70,8 @@ class SteeringNetwork(nn.Module):
         features = self.pool(self.backbone(normalise(image)))
         # Channels last is how they already lie in memory.
         hidden = self.dropout(self.hidden(features.permute(0, 2, 3, 1).flatten(1)))
-        with torch.autocast(image.device.type, enabled=False):  # bf16 would round the answer
+        # In float32, since bf16 would round the answer.
+        with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
             curvature: Tensor = self.output(hidden.float()).squeeze(1) * self.curvature_scale
         return curvature
 

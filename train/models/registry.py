@@ -1,13 +1,18 @@
 """Architectures by name."""
 
 import difflib
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from torch import nn
 
 from ...runtime.errors import SettingError
+from .timm_backbone import TimmBackbone, check_timm_name, named_model, sized_model
+
+TIMM_PREFIX = "timm:"
 
 # Takes the dropout rate. The module maps normalised [N,3,48,160] images to [N,C,H,W] features.
 BackboneBuilder = Callable[[float], nn.Module]
@@ -18,7 +23,13 @@ class Architecture:
     name: str
     family: str
     build: BackboneBuilder
+    build_pretrained: BackboneBuilder | None = None
     head_width: int = 0  # of a hidden layer before the output; 0 for none
+    paper_name: str = ""  # where that is more than another spelling
+
+    @property
+    def folder_name(self) -> str:
+        return re.sub(r"[^\w.-]", "-", self.name)
 
 
 ARCHITECTURES: dict[str, Architecture] = {}
@@ -28,21 +39,49 @@ def register(architecture: Architecture) -> None:
     ARCHITECTURES[architecture.name] = architecture
 
 
+def from_timm(name: str, family: str, timm_name: str, **changes: Any) -> Architecture:
+    def build(dropout: float, pretrained: bool = False) -> nn.Module:
+        return TimmBackbone(named_model(timm_name, pretrained=pretrained, **changes), dropout)
+
+    return Architecture(name, family, build, functools.partial(build, pretrained=True))
+
+
+def timm_sized(
+    name: str, family: str, class_name: str, paper_name: str = "", **sizes: Any
+) -> Architecture:
+    """One of timm's families, at a size of ours."""
+
+    def build(dropout: float) -> nn.Module:
+        return TimmBackbone(sized_model(class_name, **sizes), dropout)
+
+    return Architecture(name, family, build, paper_name=paper_name)
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
 def find_architecture(name: str) -> Architecture:
-    """Case and punctuation do not matter."""
-    by_spelling = {_plain(known): architecture for known, architecture in ARCHITECTURES.items()}
-    if _plain(name) in by_spelling:
-        return by_spelling[_plain(name)]
-    nearest = [
-        by_spelling[near].name for near in difflib.get_close_matches(_plain(name), by_spelling)
-    ]
+    """Case and punctuation do not matter, except after `timm:`."""
+    if name.lower().startswith(TIMM_PREFIX):
+        timm_name = name[len(TIMM_PREFIX) :]
+        check_timm_name(timm_name)
+        return from_timm(TIMM_PREFIX + timm_name, "timm", timm_name)
+    by_spelling = {
+        _plain(spelling): architecture
+        for architecture in ARCHITECTURES.values()
+        for spelling in (architecture.name, architecture.paper_name)
+        if spelling
+    }
+    wanted = _plain(name)
+    if wanted in by_spelling:
+        return by_spelling[wanted]
+    near = [spelling for spelling in by_spelling if wanted and spelling.startswith(wanted)]
+    nearest = dict.fromkeys(
+        by_spelling[spelling].name
+        for spelling in near or difflib.get_close_matches(wanted, by_spelling)
+    )
     advice = (
-        f"Did you mean {' or '.join(nearest)}?"
-        if nearest
-        else f"Choose from: {', '.join(ARCHITECTURES)}."
+        f"Did you mean {' or '.join(nearest)}?" if nearest else "`steerline models` lists them."
     )
     raise SettingError(f"There is no architecture {name!r}. {advice}")

@@ -1,0 +1,65 @@
+"""How fast a run is going: an estimate at its start, and a summary at its end."""
+
+import contextlib
+import logging
+import statistics
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+
+_WARM_UP_STEPS = 2  # they build kernels, and take many times longer
+_ESTIMATE_AFTER = 6
+
+_log = logging.getLogger(__name__)
+
+
+def spoken(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 2):.0f} seconds"
+
+
+class Pace:
+    def __init__(
+        self, steps: int, device: torch.device, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        self._steps, self._device, self._clock = steps, device, clock
+        self._first: list[float] = []
+        self._stepping = self._sampling = 0.0
+
+    @contextlib.contextmanager
+    def step(self) -> Iterator[None]:
+        started = self._clock()
+        yield
+        estimating = len(self._first) < min(_ESTIMATE_AFTER, self._steps)
+        if estimating and self._device.type == "cuda":
+            torch.cuda.synchronize()
+        seconds = self._clock() - started
+        self._stepping += seconds
+        if estimating:
+            self._first.append(seconds)
+            if len(self._first) == min(_ESTIMATE_AFTER, self._steps):
+                typical = statistics.median(self._first[_WARM_UP_STEPS:] or self._first)
+                _log.info(
+                    "%s steps on %s will take about %s",
+                    f"{self._steps:,}",
+                    self._device,
+                    spoken(typical * self._steps),
+                )
+
+    @contextlib.contextmanager
+    def sampling(self) -> Iterator[None]:
+        started = self._clock()
+        yield
+        self._sampling += self._clock() - started
+
+    def summarise(self) -> None:
+        if self._stepping:
+            share = 100 * self._sampling / self._stepping
+            _log.info(
+                "A step took %.1f ms, %.1f%% of it making samples",
+                1000 * self._stepping / self._steps,
+                share,
+            )

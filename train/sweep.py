@@ -1,0 +1,125 @@
+"""The paper's search: first the learning rate, then weight decay and dropout at the best one."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from matplotlib.figure import Figure
+
+from ..runtime.errors import DivergedError, RunError
+from ..runtime.progress import Progress, silent
+from ..runtime.storage import claim_folder, staged_file
+from .loop import train
+from .models import find_architecture
+from .recipe import Recipe
+
+LEARNING_RATES = (0.01, 0.003, 0.001, 0.0003)
+REGULARISERS = ((1e-6, 0.0), (1e-5, 0.0), (1e-6, 0.2), (1e-4, 0.2))  # weight decay and dropout
+
+SWEEP_FORMAT = 1
+SETTINGS_FILE, TABLE_FILE, PICTURE_FILE = "sweep.json", "sweep.csv", "sweep.png"
+
+_log = logging.getLogger(__name__)
+
+
+class _Settings(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = SWEEP_FORMAT
+    architecture: str
+    recipe: Recipe
+
+
+class Trial(msgspec.Struct, frozen=True):
+    stage: int
+    learning_rate: float
+    weight_decay: float
+    dropout: float
+    validation_loss: float | None  # None: it diverged
+    run: str
+
+
+def best_trial(trials: Sequence[Trial]) -> Trial:
+    return min(
+        trials,
+        key=lambda trial: math.inf if trial.validation_loss is None else trial.validation_loss,
+    )
+
+
+def sweep(
+    architecture: str,
+    traces: Sequence[str | Path],
+    out: str | Path,
+    recipe: Recipe,
+    progress: Progress = silent,
+) -> list[Trial]:
+    """Each trial is an ordinary run under `out`, so the same call resumes the search."""
+    name, folder = find_architecture(architecture).name, Path(out)
+    trials: list[Trial] = []
+    count = len(LEARNING_RATES) + len(REGULARISERS) - 1
+
+    def attempt(stage: int, rate: float, decay: float, dropout: float) -> None:
+        run = folder / f"lr{rate:g}-wd{decay:g}-dropout{dropout:g}"
+        _log.info("Trial %d of %d: %s", len(trials) + 1, count, run.name)
+        varied = msgspec.structs.replace(
+            recipe, learning_rate=rate, weight_decay=decay, dropout=dropout
+        )
+        loss = None
+        try:
+            loss = train(name, traces, run, varied, progress).history()[-1].validation
+        except DivergedError:
+            _log.warning("It diverged. The search goes on.")
+        trials.append(Trial(stage, rate, decay, dropout, loss, str(run)))
+        _write_table(folder / TABLE_FILE, trials)
+
+    with claim_folder(
+        folder, SETTINGS_FILE, _Settings(architecture=name, recipe=recipe), SWEEP_FORMAT, "sweep"
+    ):
+        for rate in LEARNING_RATES:
+            attempt(1, rate, *REGULARISERS[0])
+    best = best_trial(trials)
+    if best.validation_loss is None:
+        raise RunError(
+            "Every learning rate diverged. Try `steerline train` with a lower --learning-rate."
+        )
+    for decay, dropout in REGULARISERS[1:]:  # the first pair is stage one's
+        attempt(2, best.learning_rate, decay, dropout)
+    _draw_box(folder / PICTURE_FILE, name, trials)
+    return trials
+
+
+def _write_table(path: Path, trials: Sequence[Trial]) -> None:
+    rows = [
+        f"{t.stage},{t.learning_rate:g},{t.weight_decay:g},{t.dropout:g},"
+        f"{'diverged' if t.validation_loss is None else format(t.validation_loss, '.6g')},{Path(t.run).name}"
+        for t in trials
+    ]
+    with staged_file(path) as partial:
+        partial.write_text("\n".join([",".join(Trial.__struct_fields__), *rows, ""]))
+
+
+def _draw_box(path: Path, name: str, trials: Sequence[Trial]) -> None:
+    scored = [(t.validation_loss, t) for t in trials if t.validation_loss is not None]
+    scored.sort(key=lambda pair: pair[0])
+    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
+    box, dots = figure.subplots(2, sharex=True, height_ratios=(1, 3))
+    losses = [loss for loss, _ in scored]
+    box.boxplot(
+        losses, whis=(0, 100), orientation="horizontal", widths=0.6, tick_labels=["all trials"]
+    )
+    dots.plot(
+        losses,
+        [
+            f"rate {t.learning_rate:g}, decay {t.weight_decay:g}, dropout {t.dropout:g}"
+            for _, t in scored
+        ],
+        "o",
+    )
+    dots.invert_yaxis()
+    dots.grid(alpha=0.3)
+    dots.ticklabel_format(axis="x", style="sci", scilimits=(0, 0), useMathText=True)
+    dots.set_xlabel("validation loss (1/m²)")
+    diverged = len(trials) - len(scored)
+    box.set_title(name + (f" ({diverged} diverged, not shown)" if diverged else ""))
+    with staged_file(path) as partial:
+        figure.savefig(partial, dpi=120)
