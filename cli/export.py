@@ -30,6 +30,9 @@ def export(
         list[Path] | None,
         Option(metavar="DIR", help="Drives for the gate: a run's, if they have moved."),
     ] = None,
+    all_variants: Annotated[
+        bool, Option("--all-variants", help="Gate bfloat16 even where int8 has beaten it.")
+    ] = False,
     onnx: Annotated[Path | None, _foreign("Wrap this file.", metavar="FILE")] = None,
     params: Annotated[
         Path | None, _foreign("Its camera and crop, as a params.xml.", metavar="FILE")
@@ -70,7 +73,7 @@ def export(
             raise SettingError(
                 "Those options describe a network trained elsewhere. Name it with --onnx."
             )
-        bundle = _export_run(arch, run, out, traces or [])
+        bundle = _export_run(arch, run, out, traces or [], all_variants)
     else:
         if arch or run:
             raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
@@ -84,7 +87,9 @@ def export(
                 f"Nothing about {onnx} is guessed. Also give {', '.join(missing)} (see --help)."
             )
         given = {name: value for name, value in (stated | optional).items() if value is not None}
-        bundle = _export_onnx(onnx, given, params, traces, out or BUNDLES_FOLDER / onnx.stem)
+        bundle = _export_onnx(
+            onnx, given, params, traces, out or BUNDLES_FOLDER / onnx.stem, all_variants
+        )
     if as_json:
         manifest = bundle.manifest
         print_json(
@@ -99,7 +104,7 @@ def export(
 
 
 def _export_run(
-    arch: str | None, run: Path | None, out: Path | None, traces: list[Path]
+    arch: str | None, run: Path | None, out: Path | None, traces: list[Path], all_variants: bool
 ) -> "Bundle":
     from ..export import export_run, export_untrained
     from ..runtime.errors import RunError, SettingError
@@ -137,17 +142,31 @@ def _export_run(
             source,
             out or BUNDLES_FOLDER / source.folder.resolve().name,
             traces=traces,
+            all_variants=all_variants,
             progress=progress,
         )
 
 
 def _export_onnx(
-    model: Path, stated: dict[str, Any], params: Path, traces: list[Path], out: Path
+    model: Path,
+    stated: dict[str, Any],
+    params: Path,
+    traces: list[Path],
+    out: Path,
+    all_variants: bool,
 ) -> "Bundle":
     from ..export import Conventions, export_onnx
 
     with progress_bars() as progress:
-        return export_onnx(model, Conventions(**stated), params, traces, out, progress=progress)
+        return export_onnx(
+            model,
+            Conventions(**stated),
+            params,
+            traces,
+            out,
+            all_variants=all_variants,
+            progress=progress,
+        )
 
 
 def _describe(bundle: "Bundle") -> None:

@@ -1,6 +1,6 @@
 """steerline models"""
 
-from .console import print_json, print_table
+from .console import print_json, print_table, progress_bars
 from .options import Json
 
 
@@ -10,7 +10,11 @@ def models(as_json: Json = False) -> None:
     from ..train.models import ARCHITECTURES
     from ..train.models.sizes import size_of
 
-    sizes = [size_of(architecture, named_recipe()) for architecture in ARCHITECTURES.values()]
+    sizes = []
+    with progress_bars() as progress:
+        for architecture in ARCHITECTURES.values():
+            sizes.append(size_of(architecture, named_recipe()))
+            progress("Counting", len(sizes), len(ARCHITECTURES))
     if as_json:
         print_json(sizes)
         return

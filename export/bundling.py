@@ -55,11 +55,17 @@ class _Source:
 
 
 def export_run(
-    run: Run, out: str | Path, *, traces: Sequence[Path] = (), progress: Progress = silent
+    run: Run,
+    out: str | Path,
+    *,
+    traces: Sequence[Path] = (),
+    all_variants: bool = False,
+    progress: Progress = silent,
 ) -> Bundle:
     """Export, make the variants, and keep those that pass the gate.
 
-    `traces` says where the run's traces are, if they have moved.
+    `traces` says where the run's traces are, if they have moved. `all_variants` gates bfloat16 even
+    where that is slow and int8 has beaten it.
     """
     settings = run.settings
     with _staged_bundle(Path(out)) as folder:
@@ -73,7 +79,7 @@ def export_run(
         source = _Source(
             "PyTorch", partial(write_onnx, network), partial(predict, network), provenance
         )
-        manifest = _gated(source, folder, roads, settings.recipe, progress)
+        manifest = _gated(source, folder, roads, settings.recipe, all_variants, progress)
     return Bundle(Path(out), manifest)
 
 
@@ -84,6 +90,7 @@ def export_onnx(
     traces: Sequence[str | Path],
     out: str | Path,
     *,
+    all_variants: bool = False,
     progress: Progress = silent,
 ) -> Bundle:
     """Wrap a network trained elsewhere, and gate it on `traces`.
@@ -98,12 +105,17 @@ def export_onnx(
         provenance = _provenance(f"onnx:{Path(model).stem}", network.parameters, conventions)
         source = _Source(str(model), network.write, network.predict, provenance)
         roads = Road(found, calibration), Road(found, validation)
-        manifest = _gated(source, folder, roads, named_recipe(), progress)
+        manifest = _gated(source, folder, roads, named_recipe(), all_variants, progress)
     return Bundle(Path(out), manifest)
 
 
 def _gated(
-    source: _Source, folder: Path, roads: tuple[Road, Road], recipe: Recipe, progress: Progress
+    source: _Source,
+    folder: Path,
+    roads: tuple[Road, Road],
+    recipe: Recipe,
+    all_variants: bool,
+    progress: Progress,
 ) -> Manifest:
     training, held_out = (Samples(road, recipe, progress) for road in roads)
     calibration = training.plain(CALIBRATION_VIEWS, seed=0)[0]
@@ -125,7 +137,12 @@ def _gated(
             f"The exported model does not match {source.name}: {float32.rejected}. No bundle was "
             "written. Check that the network's loss converged, and that it is in float32."
         )
-    variants = (float32, *map(gate.judge, _VARIANTS[1:]))
+    int8 = gate.judge(draft.variant("int8"))
+    variants = (
+        float32,
+        gate.judge(draft.variant("bfloat16"), None if all_variants else int8),
+        int8,
+    )
     return _seal(
         folder, msgspec.structs.replace(draft, variants=variants), probes, gate.reference[:PROBES]
     )

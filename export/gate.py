@@ -1,12 +1,16 @@
 """The gate: evidence that a variant steers as float32 does."""
 
 import functools
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.engines import ENGINES, Engine, EngineSpec
+from ..runtime.engines import Engine, EngineSpec
+from ..runtime.engines.open_vino import OpenVinoEngine
 from ..runtime.errors import EngineError
 from ..runtime.hardware import usable_cores
 from ..runtime.manifest import Evidence, Manifest, PairedEpisodes, Precision, Variant
@@ -29,19 +33,31 @@ EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m
 
-_ENGINE = ENGINES["openvino"]  # the one that every install has
-_BATCH = 20
+_BATCH = 10
+_VIEWS_AT_ONCE = 200
+_LONG_CHECK = 30.0  # s; a quicker check is always worth running
 
 
-def bulk_engine(model: Path, precision: Precision) -> Engine:
-    """An engine set up for many views at once."""
-    try:
-        return _ENGINE(model, EngineSpec(_ENGINE.name, precision, usable_cores(), _BATCH))
-    except RuntimeError as problem:
-        raise EngineError(
-            f"{_ENGINE.name} cannot run this network in batches: {str(problem).strip().splitlines()[-1]}. "
-            "Use one with standard operators, exported for any batch size."
-        ) from None
+class BulkEngine(OpenVinoEngine):
+    """For many views at once. Each core runs whole batches, which beats sharing out each layer."""
+
+    def __init__(self, model: Path, precision: Precision) -> None:
+        cores = min(usable_cores(), EPISODES // _BATCH)
+        try:
+            super().__init__(model, EngineSpec(self.name, precision, cores, _BATCH), streams=cores)
+        except RuntimeError as problem:
+            cause = str(problem).strip().splitlines()[-1]
+            raise EngineError(
+                f"{self.name} cannot run this network in batches: {cause}. "
+                "Use one with standard operators, exported for any batch size."
+            ) from None
+        self._workers = [self.twin() for _ in range(cores)]
+
+    def run(self, views: Pixels) -> Floats:
+        share = _BATCH * math.ceil(len(views) / _BATCH / len(self._workers))
+        shares = [views[first : first + share] for first in range(0, len(views), share)]
+        with ThreadPoolExecutor(len(shares)) as pool:
+            return np.concatenate(list(pool.map(OpenVinoEngine.run, self._workers, shares)))
 
 
 def closed_loop_objection(paired: PairedEpisodes) -> str:
@@ -66,6 +82,7 @@ class Gate:
             held_out,
             progress,
         )
+        self._view_seconds: dict[Precision, float] = {}
         self._float32 = self._engine(draft.variant("float32"))
         self.views: Pixels = held_out.plain(VIEWS, seed=1)[0]
         self.reference: Floats = self._outputs(self._float32)
@@ -73,21 +90,33 @@ class Gate:
     def judge_float32(self, original: Floats) -> Variant:
         """`original` holds the network's own answers to the first views."""
         error = OutputError.between(self.reference[: len(original)], original)
-        evidence = Evidence(_ENGINE.name, len(original), error)
+        evidence = Evidence(BulkEngine.name, len(original), error)
         return Variant(
             "float32", self._draft.variant("float32").file, evidence, error.objection("float32")
         )
 
-    def judge(self, variant: Variant) -> Variant:
+    def judge(self, variant: Variant, rival: Variant | None = None) -> Variant:
+        """With a `rival` that passed and runs faster, a long check is saved by leaving `variant` out."""
         precision = variant.precision
-        if precision not in _ENGINE.precisions():
+        if precision not in BulkEngine.precisions():
             return Variant(
                 precision, variant.file, None, "the machine that exported it could not check it"
             )
         engine = self._engine(variant)
         error = OutputError.between(self._outputs(engine), self.reference)
         if objection := error.objection(precision):
-            return Variant(precision, variant.file, Evidence(_ENGINE.name, VIEWS, error), objection)
+            return Variant(
+                precision, variant.file, Evidence(BulkEngine.name, VIEWS, error), objection
+            )
+        seconds = self._view_seconds[precision]
+        outrun = (
+            rival is not None
+            and not rival.rejected
+            and self._view_seconds[rival.precision] < seconds
+        )
+        if rival is not None and outrun and seconds * EPISODES * EpisodeRules().steps > _LONG_CHECK:
+            reason = f"{rival.precision} passed and was faster, so it was not driven; --all-variants does"
+            return Variant(precision, variant.file, None, reason)
         baseline, result = self._float32_score, self._drive(engine)
         paired = PairedEpisodes(
             episodes=EPISODES,
@@ -96,7 +125,7 @@ class Gate:
             offset_rise=result.mean_offset - baseline.mean_offset,
             informative=2 * baseline.crashes <= EPISODES,
         )
-        evidence = Evidence(_ENGINE.name, VIEWS, error, paired)
+        evidence = Evidence(BulkEngine.name, VIEWS, error, paired)
         return Variant(precision, variant.file, evidence, closed_loop_objection(paired))
 
     @functools.cached_property
@@ -104,13 +133,16 @@ class Gate:
         return self._drive(self._float32)
 
     def _engine(self, variant: Variant) -> Engine:
-        return bulk_engine(self._folder / variant.file, variant.precision)
+        return BulkEngine(self._folder / variant.file, variant.precision)
 
     def _outputs(self, engine: Engine) -> Floats:
-        outputs = np.empty(VIEWS, np.float32)
-        for first in range(0, VIEWS, _BATCH):
-            outputs[first : first + _BATCH] = engine.run(self.views[first : first + _BATCH])
-            self._progress(f"Gate: {engine.spec.precision} views", first + _BATCH, VIEWS)
+        outputs, started = np.empty(VIEWS, np.float32), time.perf_counter()
+        for first in range(0, VIEWS, _VIEWS_AT_ONCE):
+            outputs[first : first + _VIEWS_AT_ONCE] = engine.run(
+                self.views[first : first + _VIEWS_AT_ONCE]
+            )
+            self._progress(f"Gate: {engine.spec.precision} views", first + _VIEWS_AT_ONCE, VIEWS)
+        self._view_seconds[engine.spec.precision] = (time.perf_counter() - started) / VIEWS
         return outputs
 
     def _drive(self, engine: Engine) -> Score:

@@ -8,7 +8,7 @@ import onnx
 
 from ..runtime.arrays import Pixels
 from ..runtime.parity import OutputError
-from .gate import bulk_engine
+from .gate import BulkEngine
 
 CALIBRATION_VIEWS = 768  # a third set the ranges, and the rest choose among the attempts
 # Each attempt: views per batch, and whether a range is the batches' mean or their extreme.
@@ -40,11 +40,11 @@ def _kept_in_float(model: onnx.ModelProto) -> list[str]:
 def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
     """Tries other ways to set the ranges while the best so far is near the gate's bounds."""
     ranging, judging = np.split(calibration, [len(calibration) // 3])
-    reference = bulk_engine(source, "float32").run(judging)
+    reference = BulkEngine(source, "float32").run(judging)
     attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
     for batch_size, clipped in _ATTEMPTS:
         _quantise(source, attempt, ranging, batch_size, clipped)
-        strain = OutputError.between(bulk_engine(attempt, "int8").run(judging), reference).strain
+        strain = OutputError.between(BulkEngine(attempt, "int8").run(judging), reference).strain
         if strain < least:
             least = strain
             attempt.replace(target)

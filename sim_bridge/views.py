@@ -36,5 +36,6 @@ class ViewSynthesis:
         views = np.empty((len(frames), *VIEW_SHAPE), np.uint8)
         sources = self.road.trace_index[frames].tolist(), self._rows[frames].tolist()
         for trace, row, warp, view in zip(*sources, warps, views, strict=True):
-            self._warper.apply(self._images[trace][row], warp, view)
+            # Reading it through in order first is quicker than the warp's scattered reads of cold memory.
+            self._warper.apply(self._images[trace][row].copy(), warp, view)
         return views

@@ -111,11 +111,12 @@ def _fit(
             end = min(start + gap, recipe.steps)
             torch.manual_seed(recipe.seed + start * 1_000_003)  # dropout repeats after a resume
             total = torch.zeros_like(scale)
+            batches = samples.batches(start, end)
             for step in range(start, end):
                 optimiser.param_groups[0]["lr"] = recipe.learning_rate_at(step)
                 with pace.step():
                     with pace.sampling():
-                        batch = samples.batch(step)
+                        batch = next(batches)
                     total += train_step(network, optimiser, *batch)
                 if step % DIVERGENCE_CHECK_GAP == 0:
                     _check_finite(float(total), run, step + 1)

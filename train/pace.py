@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 _WARM_UP_STEPS = 2  # they build kernels, and take many times longer
-_ESTIMATE_AFTER = 6
+_ESTIMATE_AFTER = 2.0  # s
 
 _log = logging.getLogger(__name__)
 
@@ -27,26 +27,27 @@ class Pace:
     ) -> None:
         self._steps, self._device, self._clock = steps, device, clock
         self._first: list[float] = []
+        self._estimated = False
         self._stepping = self._sampling = 0.0
 
     @contextlib.contextmanager
     def step(self) -> Iterator[None]:
         started = self._clock()
         yield
-        estimating = len(self._first) < min(_ESTIMATE_AFTER, self._steps)
-        if estimating and self._device.type == "cuda":
+        if not self._estimated and self._device.type == "cuda":
             torch.cuda.synchronize()
         seconds = self._clock() - started
         self._stepping += seconds
-        if estimating:
+        if not self._estimated:
             self._first.append(seconds)
-            if len(self._first) == min(_ESTIMATE_AFTER, self._steps):
-                typical = statistics.median(self._first[_WARM_UP_STEPS:] or self._first)
+            settled = self._first[_WARM_UP_STEPS:]
+            if len(self._first) == self._steps or (
+                len(settled) >= 4 and sum(settled) >= _ESTIMATE_AFTER
+            ):
+                self._estimated = True
+                total = spoken(statistics.mean(settled or self._first) * self._steps)
                 _log.info(
-                    "%s steps on %s will take about %s",
-                    f"{self._steps:,}",
-                    self._device,
-                    spoken(typical * self._steps),
+                    "%s steps on %s will take about %s", f"{self._steps:,}", self._device, total
                 )
 
     @contextlib.contextmanager

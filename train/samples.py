@@ -1,9 +1,13 @@
 """Training samples: views from on and off the driven path, with the steering that recovers."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from ..runtime.arrays import Floats, Pixels
 from ..runtime.errors import TraceError
+from ..runtime.hardware import usable_cores
 from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Placement, Road
 from ..sim_bridge.views import ViewSynthesis
@@ -11,6 +15,8 @@ from .augment import jitter_colours
 from .recipe import Recipe
 
 _LARGEST_DRAW = 3.0  # standard deviations
+_VIEWS_AHEAD = 1024
+_MAX_WORKERS = 4  # more would only queue for the interpreter
 
 
 class Samples:
@@ -67,3 +73,10 @@ class Samples:
             jitter_colours(views, recipe.colour_jitter, random)
         labels = self.labels(placement)
         return views, np.where(mirrored, -labels, labels)
+
+    def batches(self, first: int, end: int) -> Iterator[tuple[Pixels, Floats]]:
+        """Made some steps at a time on every core, while PyTorch has no use for them."""
+        group = max(1, _VIEWS_AHEAD // self._recipe.batch_size)
+        with ThreadPoolExecutor(min(usable_cores(), _MAX_WORKERS)) as pool:
+            for start in range(first, end, group):
+                yield from list(pool.map(self.batch, range(start, min(start + group, end))))

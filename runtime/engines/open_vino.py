@@ -1,5 +1,6 @@
 """OpenVINO on the CPU."""
 
+import copy
 import functools
 import sys
 from pathlib import Path
@@ -30,19 +31,30 @@ class OpenVinoEngine(Engine):
     name = "openvino"
     extra = "all"
 
-    def __init__(self, model: Path, spec: EngineSpec) -> None:
+    def __init__(self, model: Path, spec: EngineSpec, streams: int = 1) -> None:
         super().__init__(model, spec)
         graph = _core().read_model(model)
         graph.reshape([spec.batch, *VIEW_SHAPE])
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
+            "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": spec.threads,
             # Left alone, it picks bf16 wherever the chip has it.
             "INFERENCE_PRECISION_HINT": "bf16" if spec.precision == "bfloat16" else "f32",
             # Pinning would tie the caller's thread to a core that the client may be using.
             "ENABLE_CPU_PINNING": False,
         }
-        self._request = _core().compile_model(graph, "CPU", settings).create_infer_request()
+        self._compiled = _core().compile_model(graph, "CPU", settings)
+        self._open_request()
+
+    def twin(self) -> "OpenVinoEngine":
+        """Shares the weights, and can run at the same time if there are `streams` enough."""
+        twin = copy.copy(self)
+        twin._open_request()
+        return twin
+
+    def _open_request(self) -> None:
+        self._request = self._compiled.create_infer_request()
         self._input = self._request.get_input_tensor().data
         self._output: Floats = self._request.get_output_tensor(0).data
 

@@ -133,7 +133,7 @@ def test_the_search_has_two_stages_survives_divergence_and_resumes(
     arguments = ("steernet", [long_trace], tmp_path / "sweep", named_recipe(steps=10, batch_size=4))
 
     def interrupt(task, done, total):
-        if len(taken) == 35:
+        if len(taken) == 50:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
