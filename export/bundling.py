@@ -49,6 +49,7 @@ class _Source:
     """A network, wherever it came from."""
 
     name: str
+    advice: str  # for when the exported model does not match it
     write: Callable[[Path], None]
     predict: Callable[[Pixels], Floats]
     provenance: Provenance
@@ -77,7 +78,11 @@ def export_run(
         )
         roads = Road(found, settings.training), Road(found, settings.validation)
         source = _Source(
-            "PyTorch", partial(write_onnx, network), partial(predict, network), provenance
+            "PyTorch",
+            "Check that its loss converged.",
+            partial(write_onnx, network),
+            partial(predict, network),
+            provenance,
         )
         manifest = _gated(source, folder, roads, settings.recipe, all_variants, progress)
     return Bundle(Path(out), manifest)
@@ -103,7 +108,13 @@ def export_onnx(
         found = [replace(trace.seen_by(camera), vehicle=vehicle) for trace in find_traces(traces)]
         calibration, validation = split_road(Road(found))
         provenance = _provenance(f"onnx:{Path(model).stem}", network.parameters, conventions)
-        source = _Source(str(model), network.write, network.predict, provenance)
+        source = _Source(
+            str(model),
+            "Export it in float32, for any batch size.",
+            network.write,
+            network.predict,
+            provenance,
+        )
         roads = Road(found, calibration), Road(found, validation)
         manifest = _gated(source, folder, roads, named_recipe(), all_variants, progress)
     return Bundle(Path(out), manifest)
@@ -135,9 +146,11 @@ def _gated(
     if float32.rejected:
         raise BundleError(
             f"The exported model does not match {source.name}: {float32.rejected}. No bundle was "
-            "written. Check that the network's loss converged, and that it is in float32."
+            f"written. {source.advice}"
         )
-    int8 = gate.judge(draft.variant("int8"))
+    int8 = Variant("int8", INT8_FILE, None, "it has no layer worth quantising")
+    if INT8_FILE in draft.checksums:
+        int8 = gate.judge(draft.variant("int8"))
     variants = (
         float32,
         gate.judge(draft.variant("bfloat16"), None if all_variants else int8),
@@ -167,7 +180,7 @@ def export_untrained(architecture: str, out: str | Path, *, progress: Progress =
             vehicle=Vehicle(),
             limits=Limits(),
             provenance=_provenance(chosen.name, network.parameter_count(), recipe),
-            variants=_VARIANTS,
+            variants=tuple(variant for variant in _VARIANTS if (folder / variant.file).exists()),
             checksums={},
         )
         manifest = _seal(folder, draft, probes, predict(network, probes))

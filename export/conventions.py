@@ -5,6 +5,7 @@ import re
 from typing import Literal, get_args, get_type_hints
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -78,13 +79,18 @@ class ToInput(nn.Module):
             pixels = normalise(image)
         else:
             pixels = (image.float().permute(0, 3, 1, 2) - self._affine[0]) / self._affine[1]
-        if self._size != (VIEW_HEIGHT, VIEW_WIDTH):
+        if self._size != (VIEW_HEIGHT, VIEW_WIDTH) and self._dtype == torch.uint8:
+            # The nearest pixel, since engines round a blend of two differently.
+            for axis, size in enumerate(self._size, 2):
+                nearest = (2 * np.arange(size) + 1) * pixels.shape[axis] // (2 * size)
+                pixels = pixels.index_select(axis, torch.tensor(nearest.tolist()))
+        elif self._size != (VIEW_HEIGHT, VIEW_WIDTH):
             pixels = nn.functional.interpolate(pixels, self._size, mode="bilinear")
         if self._conventions.channels == "bgr":
             pixels = pixels.flip(1)
         if self._conventions.layout == "nhwc":
             pixels = pixels.permute(0, 2, 3, 1)
-        return pixels.round().to(self._dtype) if self._dtype == torch.uint8 else pixels
+        return pixels.to(self._dtype)
 
 
 class ToCurvature(nn.Module):

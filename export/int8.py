@@ -28,22 +28,29 @@ class _Batches:
         return next(({"image": batch} for batch in self._batches), None)
 
 
-def _kept_in_float(model: onnx.ModelProto) -> list[str]:
-    """The first and last layers, and depthwise ones: little work, and the most harmed by rounding."""
-    layers = [node for node in model.graph.node if node.op_type in _WEIGHTED]
-    grouped = [
-        node for node in layers if any(a.name == "group" and a.i > 1 for a in node.attribute)
+def _layers_to_quantise(source: Path) -> list[str]:
+    """Not the first, the last, or depthwise ones: they do little work, and rounding harms them most."""
+    layers = [node for node in onnx.load(source).graph.node if node.op_type in _WEIGHTED][1:-1]
+    return [
+        node.name
+        for node in layers
+        if not any(a.name == "group" and a.i > 1 for a in node.attribute)
     ]
-    return [node.name for node in (layers[0], layers[-1], *grouped)]
 
 
 def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
-    """Tries other ways to set the ranges while the best so far is near the gate's bounds."""
+    """Tries other ways to set the ranges while the best so far is near the gate's bounds.
+
+    Writes nothing for a network with no layer to quantise.
+    """
+    layers = _layers_to_quantise(source)
+    if not layers:
+        return
     ranging, judging = np.split(calibration, [len(calibration) // 3])
     reference = BulkEngine(source, "float32").run(judging)
     attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
     for batch_size, clipped in _ATTEMPTS:
-        _quantise(source, attempt, ranging, batch_size, clipped)
+        _quantise(source, attempt, layers, ranging, batch_size, clipped)
         strain = OutputError.between(BulkEngine(attempt, "int8").run(judging), reference).strain
         if strain < least:
             least = strain
@@ -53,7 +60,9 @@ def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
     attempt.unlink(missing_ok=True)
 
 
-def _quantise(source: Path, target: Path, views: Pixels, batch_size: int, clipped: bool) -> None:
+def _quantise(
+    source: Path, target: Path, layers: list[str], views: Pixels, batch_size: int, clipped: bool
+) -> None:
     from onnxruntime import quantization  # here, after the runtime has turned its usage reports off
 
     logging.disable(logging.WARNING)  # it advises, on the root logger, a step that export has done
@@ -63,7 +72,7 @@ def _quantise(source: Path, target: Path, views: Pixels, batch_size: int, clippe
             target,
             _Batches(views, batch_size),
             op_types_to_quantize=_WEIGHTED,
-            nodes_to_exclude=_kept_in_float(onnx.load(source)),
+            nodes_to_quantize=layers,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             extra_options={

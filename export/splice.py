@@ -1,5 +1,7 @@
 """Joining a foreign ONNX graph to the adapters before and after it."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 import onnx.compose
@@ -14,10 +16,10 @@ def free_batch_size(graph: onnx.GraphProto) -> None:
 
     The gate compares batches with single images, so a graph that this spoils is refused.
     """
-    constants = {each.name: each for each in graph.initializer}
-    constants |= {
-        node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"
-    }
+    constants: dict[str, Any] = {each.name: each for each in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            constants[node.output[0]] = onnx.helper.get_attribute_value(node.attribute[0])
     for index, node in enumerate(graph.node):
         node.name = f"{index}_{node.op_type}"  # the quantiser picks nodes by name
         if (
@@ -25,7 +27,8 @@ def free_batch_size(graph: onnx.GraphProto) -> None:
             and node.input[1] in constants
             and node.input[0] not in constants
         ):
-            shape = numpy_helper.to_array(constants[node.input[1]]).copy()
+            value = constants[node.input[1]]
+            shape = np.array(value if isinstance(value, list) else numpy_helper.to_array(value))
             if len(shape) and shape[0] == 1:
                 shape[0], node.input[1] = 0, f"{node.name}_shape"
                 graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))

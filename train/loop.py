@@ -94,9 +94,7 @@ def _fit(
     recipe, scale = run.settings.recipe, network.curvature_scale
     if (run.folder / DIVERGED_FILE).exists():  # the same steps would end the same way
         raise DivergedError((run.folder / DIVERGED_FILE).read_text())
-    optimiser = torch.optim.AdamW(
-        network.parameters(), weight_decay=recipe.weight_decay, fused=True
-    )
+    optimiser = optimiser_for(network, recipe)
     history = run.history() if run.has_checkpoint else []
     first = history[-1].step if history else 0
     if first:
@@ -130,6 +128,15 @@ def _fit(
             board.add(losses)
     pace.summarise()
     write_curves(run.folder, run.settings.architecture, history)
+
+
+def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    # AdamW as published shrinks weights by the decay itself. PyTorch multiplies that by the
+    # learning rate, and the paper's decays would then round to nothing in float32.
+    decay = recipe.weight_decay / recipe.learning_rate
+    return torch.optim.AdamW(
+        network.parameters(), recipe.learning_rate, weight_decay=decay, fused=True
+    )
 
 
 def _check_finite(loss: float, run: Run, step: int) -> None:

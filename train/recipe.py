@@ -18,7 +18,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     steps: int = 600_000
     batch_size: int = 64
     learning_rate: float = 1e-3
-    weight_decay: float = 1e-6
+    weight_decay: float = 1e-6  # the share that weights lose in a step at the full rate
     dropout: float = 0.0
     seed: int = 0
     pretrained: bool = False  # start from timm's weights
@@ -61,7 +61,13 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 RECIPES = {
     "paper": Recipe(),
     "robust": Recipe(
-        name="robust", steps=5000, head="spatial", fit_to_frame=True, mirror=True, bend_weight=3.0
+        name="robust",
+        steps=5000,
+        weight_decay=0.0,
+        head="spatial",
+        fit_to_frame=True,
+        mirror=True,
+        bend_weight=3.0,
     ),
 }
 

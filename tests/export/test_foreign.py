@@ -4,6 +4,8 @@ import warnings
 
 import cv2
 import numpy as np
+import onnx
+import onnx.parser
 import onnxruntime
 import pytest
 import torch
@@ -83,11 +85,31 @@ def test_stated_conventions_are_applied(one_pixel, conventions, expected):
     np.testing.assert_allclose(wrapped(one_pixel, **conventions), expected, rtol=2e-4, atol=1e-6)
 
 
-def test_another_size_layout_and_type_are_met(tmp_path):
-    module = Function(lambda image: image[:, 30, 100, 1].float())
-    path = saved(tmp_path / "net.onnx", module, 66, 200, 3, dtype=torch.uint8)
-    expected = [cv2.resize(view, (200, 66))[30, 100, 1] for view in VIEWS]
+@pytest.mark.parametrize(
+    ("dtype", "method"), [(torch.uint8, cv2.INTER_NEAREST_EXACT), (torch.float32, cv2.INTER_LINEAR)]
+)
+def test_another_size_layout_and_type_are_met(tmp_path, dtype, method):
+    module = Function(lambda image: image[:, 30, 101, 1].float())
+    path = saved(tmp_path / "net.onnx", module, 66, 200, 3, dtype=dtype)
+    expected = [cv2.resize(view, (200, 66), interpolation=method)[30, 101, 1] for view in VIEWS]
     np.testing.assert_allclose(wrapped(path, layout="nhwc", scaling="0..255"), expected, atol=1)
+
+
+def test_a_one_layer_network_with_a_literal_shape_is_wrapped_with_no_int8(long_trace, tmp_path):
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 13]>
+        tiny (float[1,3,48,160] x) => (float[1,1] y) <float[3,1] w = {0.01, -0.02, 0.01}> {
+            pooled = GlobalAveragePool(x)
+            shape = Constant<value_ints = [1, 3]>()
+            flat = Reshape(pooled, shape)
+            y = MatMul(flat, w)
+        }"""
+    )
+    onnx.save(model, tmp_path / "net.onnx")
+    arguments = (Conventions(**PLAIN), long_trace / "params.xml", [long_trace], tmp_path / "b")
+    assert (
+        "no layer" in export_onnx(tmp_path / "net.onnx", *arguments).manifest.variants[-1].rejected
+    )
 
 
 def test_what_does_not_fit_is_refused(one_pixel, tmp_path):

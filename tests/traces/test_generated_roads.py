@@ -57,6 +57,9 @@ def test_a_drive_that_is_there_is_kept_and_never_overwritten(tmp_path):
     one_drive(tmp_path)
     with pytest.raises(TraceError, match="left alone"):
         one_drive(tmp_path, length=40.0)
+    write_params(tmp_path / "truck.xml", DEFAULT_CAMERA, Vehicle(wheelbase=4))
+    with pytest.raises(TraceError, match="left alone"):
+        one_drive(tmp_path, params=tmp_path / "truck.xml")
     assert video.stat().st_mtime_ns == written
 
 

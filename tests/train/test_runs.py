@@ -115,6 +115,14 @@ def test_nan_weights_and_another_architectures_checkpoint_are_refused(run, long_
         Run.open(copy).network()
 
 
+def test_the_papers_smallest_weight_decay_is_not_rounded_away():
+    layer = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(layer.weight)
+    layer.weight.grad = torch.zeros(1, 1)
+    loop.optimiser_for(layer, named_recipe("paper")).step()
+    assert layer.weight.item() == pytest.approx(1 - 1e-6, abs=1e-7)
+
+
 def test_the_estimate_ignores_the_slow_first_steps(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("steerline"), "propagate", True)
     caplog.set_level(logging.INFO, "steerline")

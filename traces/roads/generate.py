@@ -43,7 +43,9 @@ def generate(
     `params` is a params.xml for the camera and the vehicle.
     """
     camera, vehicle = (DEFAULT_CAMERA, Vehicle()) if params is None else read_params(params)
-    missing = [plan for plan in plans if not _already_there(plan, camera, out / plan.name)]
+    missing = [
+        plan for plan in plans if not _already_there(plan, (camera, vehicle), out / plan.name)
+    ]
 
     def record(plan: DrivePlan, advance: Advance) -> None:
         world = World(plan, camera)
@@ -65,13 +67,13 @@ def generate(
     return [out / plan.name for plan in plans]
 
 
-def _already_there(plan: DrivePlan, camera: Camera, folder: Path) -> bool:
+def _already_there(plan: DrivePlan, rig: tuple[Camera, Vehicle], folder: Path) -> bool:
     existing = read_plan(folder)
     if existing is None:
         check_replaceable(folder, ())
-    elif existing != plan or read_params(folder / PARAMS_FILE)[0] != camera:
+    elif existing != plan or read_params(folder / PARAMS_FILE) != rig:
         raise TraceError(
-            f"{folder} holds a drive with another length, frame rate or camera, so it is left alone. "
+            f"{folder} holds a drive with another length, frame rate or params.xml, so it is left alone. "
             "Name a new folder with --out."
         )
     return existing is not None

@@ -53,10 +53,10 @@ class SteeringNetwork(nn.Module):
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as problem:
             if architecture.name in ARCHITECTURES and not pretrained:
                 raise
-            cause = (str(problem).strip() or type(problem).__name__).splitlines()[0]
+            cause = (str(problem).strip() or type(problem).__name__).splitlines()[0].rstrip(".")
             raise SettingError(
-                f"{architecture.name} cannot be built for {VIEW_HEIGHT}×{VIEW_WIDTH} views: {cause}. "
-                f"Choose another --arch{', or leave out --pretrained' * pretrained}."
+                f"{architecture.name} cannot be built for {VIEW_HEIGHT}×{VIEW_WIDTH} views, with no head: "
+                f"{cause}. Choose another --arch{', or leave out --pretrained' * pretrained}."
             ) from None
         self.backbone.train()
         self.hidden = nn.Sequential()
