@@ -33,7 +33,7 @@ EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m
 
-_BATCH = 10
+_BATCH = 25
 _VIEWS_AT_ONCE = 200
 _LONG_CHECK = 30.0  # s; a quicker check is always worth running
 
@@ -103,20 +103,14 @@ class Gate:
                 precision, variant.file, None, "the machine that exported it could not check it"
             )
         engine = self._engine(variant)
+        if rival is not None and not rival.rejected and self._outrun(engine, rival):
+            reason = f"{rival.precision} passed and was faster, so it was not gated; --all-variants does that"
+            return Variant(precision, variant.file, None, reason)
         error = OutputError.between(self._outputs(engine), self.reference)
         if objection := error.objection(precision):
             return Variant(
                 precision, variant.file, Evidence(BulkEngine.name, VIEWS, error), objection
             )
-        seconds = self._view_seconds[precision]
-        outrun = (
-            rival is not None
-            and not rival.rejected
-            and self._view_seconds[rival.precision] < seconds
-        )
-        if rival is not None and outrun and seconds * EPISODES * EpisodeRules().steps > _LONG_CHECK:
-            reason = f"{rival.precision} passed and was faster, so it was not driven; --all-variants does"
-            return Variant(precision, variant.file, None, reason)
         baseline, result = self._float32_score, self._drive(engine)
         paired = PairedEpisodes(
             episodes=EPISODES,
@@ -127,6 +121,15 @@ class Gate:
         )
         evidence = Evidence(BulkEngine.name, VIEWS, error, paired)
         return Variant(precision, variant.file, evidence, closed_loop_objection(paired))
+
+    def _outrun(self, engine: Engine, rival: Variant) -> bool:
+        sample = self.views[:_VIEWS_AT_ONCE]
+        engine.run(sample[:EPISODES])  # the first call is slow
+        started = time.perf_counter()
+        engine.run(sample)
+        seconds = (time.perf_counter() - started) / len(sample)
+        long_check = seconds * EPISODES * EpisodeRules().steps > _LONG_CHECK
+        return long_check and seconds > self._view_seconds[rival.precision]
 
     @functools.cached_property
     def _float32_score(self) -> Score:

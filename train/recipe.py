@@ -65,9 +65,8 @@ RECIPES = {
         steps=5000,
         weight_decay=0.0,
         head="spatial",
-        fit_to_frame=True,
         mirror=True,
-        bend_weight=3.0,
+        bend_weight=1.0,
     ),
 }
 
