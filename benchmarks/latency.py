@@ -21,6 +21,7 @@ MAX_FRAMES = 1_000_000
 
 
 class LatencyResult(Measured, frozen=True, kw_only=True):
+    transport: str = "rest"
     frames: int
     rate_hz: float
     frame_size: tuple[int, int]  # width, height
@@ -44,7 +45,7 @@ def measure_latency(
     if not (0 < frames <= MAX_FRAMES and 1 <= rate <= 10_000):
         raise SettingError(f"Time 1 to {MAX_FRAMES:,} frames, at 1 to 10,000 Hz.")
     camera = driver.deployment.manifest.camera
-    pictures = _pictures(camera)
+    pictures = changing_frames(camera)
     stages: defaultdict[str, list[float]] = defaultdict(list)
     statuses: Counter[str] = Counter()
     commands, seconds = [], []
@@ -65,6 +66,7 @@ def measure_latency(
     milliseconds = 1000 * np.array(seconds)
     return LatencyResult(
         **msgspec.structs.asdict(Measured.of(driver.deployment)),
+        transport=getattr(driver, "transport", "none"),
         frames=frames,
         rate_hz=rate,
         frame_size=(camera.width, camera.height),
@@ -78,7 +80,7 @@ def measure_latency(
     )
 
 
-def _pictures(camera: Camera) -> list[Pixels]:
+def changing_frames(camera: Camera, count: int = DISTINCT_FRAMES) -> list[Pixels]:
     """Different frames of the camera's size, so that no cache can have seen the next one."""
-    coarse = np.random.default_rng(0).integers(0, 256, (DISTINCT_FRAMES, 30, 48, 3), np.uint8)
+    coarse = np.random.default_rng(0).integers(0, 256, (count, 30, 48, 3), np.uint8)
     return [cv2.resize(picture, (camera.width, camera.height)) for picture in coarse]

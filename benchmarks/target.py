@@ -4,14 +4,17 @@ import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from ..client import RemoteDriver, connect
+from ..client import connect
+from ..client.remote import DEADLINE
 from ..runtime.bundle import check_trained
-from ..runtime.driver import Deployment
+from ..runtime.driver import Deployment, Driver
 from ..runtime.errors import EngineError
 from ..runtime.manifest import Precision
+from ..runtime.pilot import Pilot
 from ..server import ServiceSettings, served
 
 _PATIENCE = 5.0  # s; a benchmark must see a slow answer, not the client's stand-in for it
@@ -47,21 +50,29 @@ def open_target(
     *,
     engine: str | None = None,
     precision: str | None = None,
+    transport: str | None = None,
     allow_untrained: bool = False,
-) -> Iterator[RemoteDriver]:
-    """A driver that takes RGB frames, for a bundle's folder or a service's URL."""
+    for_vehicle: bool = False,
+) -> Iterator[Driver]:
+    """A driver that takes RGB frames, for a bundle's folder or a service's URL.
+
+    `for_vehicle` runs a bundle in this process, and gives a service only the usual deadline.
+    """
+    url, deadline = str(target), DEADLINE if for_vehicle else _PATIENCE
+    pins: dict[str, Any] = {
+        "engine": engine,
+        "precision": precision,
+        "allow_untrained": allow_untrained,
+    }
     with contextlib.ExitStack() as stack:
-        url = str(target)
         if "://" not in url and not re.fullmatch(r"[^/]+:\d+", url):
-            settings = ServiceSettings(
-                bundle=url,
-                port=0,
-                engine=engine,
-                precision=precision,
-                allow_untrained=allow_untrained,
-            )
-            url = stack.enter_context(served(settings))
-        driver = stack.enter_context(connect(url, channels="rgb", deadline=_PATIENCE))
+            if for_vehicle:
+                yield Pilot.load(target, channels="rgb", **pins)
+                return
+            url = stack.enter_context(served(ServiceSettings(bundle=url, port=0, **pins)))
+        driver = stack.enter_context(
+            connect(url, channels="rgb", deadline=deadline, transport=transport)
+        )
         check_trained(driver.deployment.manifest, target, allow_untrained)
         running = driver.deployment.engine
         if engine not in (None, running.name) or precision not in (None, running.precision):

@@ -5,13 +5,14 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import EngineName, Json, PrecisionName, Target
+from .options import EngineName, Json, PrecisionName, Target, TransportName
 
 
 def bench(
     target: Target,
     frames: Annotated[int, Option(help="How many to time.")] = 300,
     rate: Annotated[float, Option(help="Frames a second.")] = 30.0,
+    transport: TransportName = None,
     engine: EngineName = None,
     precision: PrecisionName = None,
     as_json: Json = False,
@@ -19,14 +20,17 @@ def bench(
     """Time frame in to command out, through the service, paced as a camera would."""
     from ..benchmarks import measure_latency, open_target
 
-    opened = open_target(target, engine=engine, precision=precision, allow_untrained=True)
+    opened = open_target(
+        target, engine=engine, precision=precision, transport=transport, allow_untrained=True
+    )
     with opened as driver, progress_bars() as progress:
         result = measure_latency(driver, frames=frames, rate=rate, progress=progress)
     if as_json:
         print_json(result)
         return
     results.print(
-        f"{result.architecture}{'' if result.trained else ' (untrained)'}: {driver.deployment.engine}\n"
+        f"{result.architecture}{'' if result.trained else ' (untrained)'}: {driver.deployment.engine}, "
+        f"{result.transport} transport\n"
         f"{result.frames} frames of {result.frame_size[0]}×{result.frame_size[1]} at {rate:g} Hz; "
         f"{result.missed_deadlines} missed the {1000 / rate:.0f} ms deadline\n{result.hardware}"
     )

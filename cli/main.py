@@ -5,7 +5,20 @@ from collections.abc import Callable
 
 import typer
 
-from . import bench, demo, drive, export, generate, models, serve, sweep, train
+from . import (
+    bench,
+    demo,
+    drive,
+    export,
+    generate,
+    models,
+    pilot,
+    replay,
+    serve,
+    stress,
+    sweep,
+    train,
+)
 from .console import errors, show_notes
 
 _TRAIN_EXTRA = {
@@ -65,6 +78,9 @@ def steerline() -> None:
         "serve": serve.serve,
         "drive": drive.drive,
         "bench": bench.bench,
+        "stress": stress.stress,
+        "pilot": pilot.pilot,
+        "replay": replay.replay,
     }
     app = _program("Train, export, serve and test camera-to-steering networks.", commands)
     app.add_typer(_program("Drives on disk.", {"generate": generate.generate}), name="traces")

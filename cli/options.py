@@ -34,3 +34,10 @@ Seed = Annotated[int | None, Option(help="Of the weights and the samples.")]
 Pretrained = Annotated[
     bool | None, Option("--pretrained", help="Start from timm's weights, which are downloaded.")
 ]
+
+Record = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Keep each view and its command, for `steerline replay`."),
+]
+RecordMegabytes = Annotated[int, Option(help="Beyond this, the oldest of the recording goes.")]
+TransportName = Annotated[str | None, Option(help="local, rest or grpc. By default the fastest.")]

@@ -1,153 +1,212 @@
 """A Driver whose model runs in a service."""
 
+import contextlib
 import itertools
 import os
+import ssl
 import time
 import uuid
-from collections.abc import Sequence
-from http import HTTPStatus
-
-import msgspec
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ..runtime.arrays import Pixels
-from ..runtime.command import Command, FrameInfo, Status
-from ..runtime.driver import Clock, Deployment, Driver
-from ..runtime.errors import ServiceError, check_positive
-from ..runtime.preprocess import Channels
+from ..runtime.command import Command, FrameInfo
+from ..runtime.driver import Clock, Driver
+from ..runtime.errors import ServiceError, SettingError, check_positive
+from ..runtime.preprocess import Channels, from_png
 from ..runtime.safety import Streams
-from .http import HttpConnection
-from .wire import (
-    BATCH_PATH,
-    MAX_BATCH,
-    MODEL_PATH,
-    MSGPACK,
-    TOKEN_VARIABLE,
-    BatchReply,
-    BatchRequest,
-    Refusal,
-)
+from . import wire
+from .transports.base import Address, RefusedError, Transport
+from .transports.http import RestTransport
+from .transports.local import LocalTransport
 
+DEADLINE = 0.1  # s
 CONNECT_TIMEOUT = 5.0  # s
 # Not a deadline: a score is abandoned, never changed, if the service hangs for this long.
 SIMULATION_TIMEOUT = 600.0  # s
-
-_REPLY = msgspec.msgpack.Decoder(BatchReply)
-
-
-class _ModelChangedError(ServiceError):
-    pass
+TRUSTED_VARIABLE = "STEERLINE_TLS_CA"
 
 
 class RemoteDriver(Driver):
     def __init__(
-        self, url: str, channels: Channels, deadline: float, token: str | None, clock: Clock
+        self,
+        url: str,
+        address: Address,
+        transport: str | None,
+        channels: Channels,
+        deadline: float,
+        clock: Clock,
     ) -> None:
-        self.url, self.deadline = url, deadline
+        self.url, self.deadline, self._address = url, deadline, address
         check_positive(self, "deadline")
-        self._connection = HttpConnection(url, token)
         self._name = uuid.uuid4().hex  # keeps our streams apart from other clients'
-        super().__init__(self._describe(CONNECT_TIMEOUT), channels, clock)
-        manifest = self.deployment.manifest
-        self._last_good = Streams(manifest.vehicle, manifest.limits)
+        with self._explained():
+            description, self._transports = _negotiate(address, transport)
+        self.transport = self._transports[0].name  # the one that carried the latest answer
+        super().__init__(description, channels, clock)
 
     def answer(self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool) -> list[Command]:
         if not realtime:
             return self._ask(views, infos, False, SIMULATION_TIMEOUT)
-        sent = self._clock()
+        sent = self.clock()
         try:
-            commands, problem = self._ask(views, infos, True, self.deadline), ""
+            budget = self.deadline - self.stage_seconds.get("preprocess", 0.0)
+            commands, problem = self._ask(views, infos, True, budget), ""
         except ServiceError as error:
             commands, problem = [], str(error)
-        waited = self._clock() - sent
+        waited = self.clock() - sent
         checked = []
+        # The service cannot know how long the frame and its answer were on the way, nor which of
+        # its answers arrived. So the rules run again here, on the commands that the car really got.
         for info, command in itertools.zip_longest(infos, commands):
-            # The service cannot know how long the frame and its answer were on the way.
-            aged = msgspec.structs.replace(info, age=info.age + waited)
-            stream = self._last_good.get(info.stream)
-            if problem or (command.usable and stream.lateness(aged)):
-                command = stream.miss(problem or stream.lateness(aged), aged)
-            elif command.curvature is not None and command.status is not Status.HELD:
-                stream.remember(command.curvature, info.captured_at)
-            checked.append(command)
+            aged, stream = info.after(waited), self.streams.get(info.stream)
+            if command is None:
+                checked.append(stream.miss(problem, aged))
+            elif command.curvature is None or not command.fresh:
+                checked.append(stream.miss(command.reason, aged))
+            elif late := stream.lateness(aged):
+                checked.append(stream.miss(late, aged))
+            else:
+                own = stream.steer(command.curvature, aged)
+                checked.append(command if own.curvature == command.curvature else own)
         return checked
 
     def _ask(
         self, views: Pixels, infos: Sequence[FrameInfo], realtime: bool, timeout: float
     ) -> list[Command]:
-        started = time.perf_counter()
+        started = time.monotonic()
         commands: list[Command] = []
-        stages = self.stage_seconds
-        served = 0.0
-        for first in range(0, len(infos), MAX_BATCH):
-            part = slice(first, first + MAX_BATCH)
-            request = BatchRequest(
-                self._name, self.deployment.checksum, realtime, list(infos[part]), views[part].data
+        stages: dict[str, float] = {}
+        for first in range(0, len(infos), wire.MAX_BATCH):
+            part = slice(first, first + wire.MAX_BATCH)
+            request = wire.BatchRequest(
+                self._name, self.deployment.identity, realtime, list(infos[part]), views[part].data
             )
-            left = timeout - (time.perf_counter() - started)
-            try:
-                body = self._request("POST", BATCH_PATH, left, msgspec.msgpack.encode(request))
-                reply = _REPLY.decode(body)
-            except _ModelChangedError:
-                if realtime:  # the next frame is cropped for the new model
-                    self.deployment = self._describe(timeout - (time.perf_counter() - started))
-                raise
-            except msgspec.DecodeError as problem:
-                raise ServiceError(
-                    f"{self.url} gave a reply that is not Steerline's: {problem}."
-                ) from None
+            with self._explained():
+                reply = self._exchange(request, started + timeout)
+            self._check(request, reply)
             commands += reply.commands
             for stage, seconds in reply.stage_seconds.items():
                 stages[stage] = stages.get(stage, 0.0) + seconds
-                served += seconds
-        stages["transport"] = time.perf_counter() - started - served
+        stages["transport"] = time.monotonic() - started - sum(stages.values())
+        self.stage_seconds |= stages
         return commands
 
-    def _describe(self, timeout: float) -> Deployment:
-        try:
-            return msgspec.json.decode(self._request("GET", MODEL_PATH, timeout), type=Deployment)
-        except msgspec.DecodeError:
-            raise self._stranger() from None
+    def _exchange(self, request: wire.BatchRequest, expires: float) -> wire.BatchReply:
+        for transport in self._transports:
+            try:
+                reply = transport.exchange(request, expires)
+                break
+            except OSError:  # a restarted service may offer only the slower way
+                if transport is self._transports[-1]:
+                    raise
+        self.transport = transport.name
+        return reply
 
-    def _request(self, method: str, path: str, timeout: float, body: bytes = b"") -> bytearray:
-        try:
-            status, reply = self._connection.request(
-                method, path, timeout, body, MSGPACK if body else ""
+    def _check(self, request: wire.BatchRequest, reply: wire.BatchReply) -> None:
+        if reply.deployment is not None and request.realtime:
+            manifest = reply.deployment.manifest
+            if manifest.vehicle != self.deployment.manifest.vehicle:
+                self.streams = Streams(manifest.vehicle, manifest.limits)
+            self.streams.set_limits(manifest.limits)
+            self.deployment = reply.deployment  # the next frame is cropped for it
+        if reply.deployment is not None and not reply.commands:
+            raise ServiceError(f"{self.url} now runs another model.")
+        asked = [info.frame_id for info in request.frames]
+        if [command.frame_id for command in reply.commands] != asked or any(
+            command.usable == (command.curvature is None) for command in reply.commands
+        ):
+            self.close()
+            raise ServiceError(f"{self.url} gave an answer that was not meant for this frame.")
+
+    def training_view(self) -> Pixels:
+        """A typical view of the road that the model knows, as RGB."""
+        if self._address.scheme.startswith("grpc"):
+            raise ServiceError("Only REST gives a training view. Use the service's http address.")
+        with self._explained(), contextlib.closing(RestTransport(self._address)) as rest:
+            png = rest.request(
+                "GET", wire.TRAINING_VIEW_PATH, b"", time.monotonic() + CONNECT_TIMEOUT
             )
+        if (view := from_png(bytes(png))) is None:
+            raise ServiceError(f"{self.url} gave a damaged training view.")
+        return view
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except RefusedError as refusal:
+            raise ServiceError(f"{self.url} refused: {refusal}") from None
+        except ssl.SSLError as problem:
+            raise ServiceError(
+                f"TLS with {self.url} failed: {problem.strerror or problem}. Check that it was "
+                f"started with --tls-cert, and that {TRUSTED_VARIABLE} names who signed that."
+            ) from None
         except OSError as problem:
             raise ServiceError(
                 f"No answer from {self.url}: {problem.strerror or problem}. "
                 "Check that `steerline serve` is running there."
             ) from None
-        if status == HTTPStatus.OK:
-            return reply
-        try:
-            refusal = msgspec.json.decode(reply, type=Refusal)
-        except msgspec.DecodeError:
-            raise self._stranger() from None
-        kind = _ModelChangedError if status == HTTPStatus.CONFLICT else ServiceError
-        raise kind(f"{self.url} refused: {refusal.error}")
-
-    def _stranger(self) -> ServiceError:
-        self.close()
-        return ServiceError(
-            f"{self.url} is not this version of Steerline's service. Check the port."
-        )
+        except wire.MALFORMED:
+            raise ServiceError(
+                f"{self.url} is not this version of Steerline's service. Check the port."
+            ) from None
 
     def close(self) -> None:
-        self._connection.close()
+        for transport in self._transports:
+            transport.close()
+
+
+def _grpc(address: Address, port: int) -> Transport:
+    from .transports.rpc import GrpcTransport  # a tenth of a second that most callers can save
+
+    return GrpcTransport(address, port)
+
+
+def _negotiate(address: Address, wanted: str | None) -> tuple[wire.Description, list[Transport]]:
+    """The deployment, and the ways to it that may be used, fastest first."""
+    expires = time.monotonic() + CONNECT_TIMEOUT
+    by_grpc = address.scheme.startswith("grpc")
+    if by_grpc and wanted == "rest":
+        raise ServiceError("For REST, give the service's http address.")
+    given = _grpc(address, address.port) if by_grpc else RestTransport(address)
+    description = given.describe(expires)
+    if wanted == given.name or (by_grpc and wanted is None):
+        return description, [given]
+    given.close()
+    if wanted == "grpc":
+        other = _grpc(address, description.grpc_port)
+        return other.describe(expires), [other]
+    local = LocalTransport(description.local_socket, address.token)
+    with contextlib.suppress(OSError, ServiceError):
+        # Through a tunnel, a socket of that name here would be another service's.
+        if local.describe(expires).instance == description.instance:
+            return description, [local] if wanted else [local, given]
+    local.close()
+    if wanted:
+        raise ServiceError("The local transport needs the service on this machine, as this user.")
+    return description, [given]
 
 
 def connect(
     url: str,
     *,
     channels: Channels,
-    deadline: float = 0.1,
+    deadline: float = DEADLINE,
+    transport: str | None = None,
     token: str | None = None,
+    tls_ca: str | Path | None = None,
     clock: Clock = time.monotonic,
 ) -> RemoteDriver:
     """Connect to `steerline serve`. Frames are cropped here, so only 23 kB of each is sent.
 
     If no answer comes within `deadline` seconds, `steer` gives a `held` or `fault` command, and
-    reconnects by itself on a later frame. `token` defaults to $STEERLINE_TOKEN.
+    reconnects by itself on a later frame. `transport` forces "local", "rest" or "grpc".
+    `token` defaults to $STEERLINE_TOKEN, and `tls_ca`, a PEM file to trust, to $STEERLINE_TLS_CA.
     """
-    return RemoteDriver(url, channels, deadline, token or os.environ.get(TOKEN_VARIABLE), clock)
+    if transport not in (None, *wire.TRANSPORTS):
+        raise SettingError(f"transport must be local, rest or grpc, not {transport!r}.")
+    if tls_ca is None and url.startswith(("https:", "grpcs:")):
+        tls_ca = os.environ.get(TRUSTED_VARIABLE)
+    address = Address.parse(url, token, Path(tls_ca) if tls_ca else None)
+    return RemoteDriver(url, address, transport, channels, deadline, clock)

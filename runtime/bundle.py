@@ -51,3 +51,9 @@ class Bundle:
         """Views, and the curvature that float32 gave for each at export."""
         with np.load(self.folder / PROBES_FILE) as probes:
             return probes["image"], probes["curvature"]
+
+    def typical_view(self) -> Pixels:
+        """The probe that is most like the others: what the camera's view should resemble."""
+        views = self.probes()[0]
+        coarse = views[:, ::4, ::4].astype(np.float32)
+        return np.asarray(views[np.abs(coarse - coarse.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()])

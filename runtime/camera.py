@@ -83,6 +83,11 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
             ]
         )
 
+    def ground_to_view(self) -> Floats:
+        """The matrix from a point (ahead, left, 1) on the road to the view's pixel."""
+        to_ray = self.pixel_to_ray() @ self.view_to_frame()
+        return np.asarray(np.linalg.inv(to_ray) @ np.diag([1, 1, -self.mount_height]))
+
     def differences(self, other: "Camera") -> list[str]:
         """The fields in which `other` is a different camera."""
         return [

@@ -36,6 +36,11 @@ class FrameInfo(msgspec.Struct, frozen=True):
         if not math.isfinite(self.captured_at + self.age):
             raise FrameError("captured_at and age must be finite numbers of seconds.")
 
+    def after(self, seconds: float) -> "FrameInfo":
+        return FrameInfo(
+            self.stream, self.frame_id, self.captured_at, self.age + seconds, self.speed
+        )
+
 
 class Command(msgspec.Struct, frozen=True):
     """One steering command. Positive is left. On a fault the three numbers are None."""
@@ -48,3 +53,8 @@ class Command(msgspec.Struct, frozen=True):
     status: Status
     reason: str
     usable: bool
+
+    @property
+    def fresh(self) -> bool:
+        """Whether it is the model's answer to this very frame."""
+        return self.usable and self.status is not Status.HELD

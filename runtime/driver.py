@@ -16,6 +16,7 @@ from .engines import EngineSpec
 from .errors import FrameError
 from .manifest import Manifest
 from .preprocess import Channels, preprocess
+from .safety import Streams
 
 Clock = Callable[[], float]
 _Self = TypeVar("_Self", bound="Driver")
@@ -28,6 +29,7 @@ class Deployment(msgspec.Struct, frozen=True):
     engine: EngineSpec
     engine_version: str
     checksum: str  # of the variant's file
+    identity: str  # "CROP-MODEL": a view made for one deployment suits any with the same CROP
 
 
 class Driver(abc.ABC):
@@ -39,7 +41,8 @@ class Driver(abc.ABC):
         self.deployment = deployment
         self.channels = channels
         self.stage_seconds: dict[str, float] = {}  # where the latest call's time went
-        self._clock = clock
+        self.streams = Streams(deployment.manifest.vehicle, deployment.manifest.limits)
+        self.clock = clock
         self._frame_ids = itertools.count()
 
     def steer(
@@ -50,6 +53,11 @@ class Driver(abc.ABC):
         `captured_at` is on the driver's clock (`time.monotonic` by default); `speed` is in m/s.
         """
         return self.steer_batch([frame], streams=[""], captured_at=[captured_at], speed=[speed])[0]
+
+    def miss(self, reason: str = "no frame came", *, speed: float | None = None) -> Command:
+        """In place of `steer`, when a frame is due and the camera gave none: `held`, then `fault`."""
+        info = FrameInfo("", next(self._frame_ids), self.clock(), 0.0, speed)
+        return self.streams.get("").miss(reason, info)
 
     def steer_batch(
         self,
@@ -69,7 +77,7 @@ class Driver(abc.ABC):
         if any(not isinstance(each, Sized) or len(each) != count for each in given):
             raise FrameError("streams, captured_at and speed need one entry for each frame.")
         started = time.perf_counter()
-        handed_over = self._clock() if now is None else now
+        handed_over = self.clock() if now is None else now
         views = np.empty((count, *VIEW_SHAPE), np.uint8)
         infos = []
         for index in range(count):

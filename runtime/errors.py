@@ -39,6 +39,14 @@ class ServiceError(SteerlineError):
     """The service cannot be started or reached, or refused a request."""
 
 
+class SourceError(SteerlineError):
+    """The camera or the speed's source cannot be read."""
+
+
+class RecordingError(SteerlineError):
+    """A flight recording cannot be written or read."""
+
+
 class MissingExtraError(SteerlineError):
     """A part of Steerline was used without the extra that it needs."""
 

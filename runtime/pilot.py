@@ -1,5 +1,7 @@
 """A Driver that runs the model in this process."""
 
+import hashlib
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +16,7 @@ from .driver import Clock, Deployment, Driver
 from .engines import Engine
 from .manifest import Manifest
 from .preprocess import Channels
-from .safety import Streams
+from .safety import Stream
 
 
 class Pilot(Driver):
@@ -27,11 +29,10 @@ class Pilot(Driver):
         clock: Clock = time.monotonic,
     ) -> None:
         checksum = manifest.checksums[manifest.variant(engine.spec.precision).file]
-        super().__init__(
-            Deployment(manifest, engine.spec, engine.version(), checksum), channels, clock
-        )
+        identity = f"{_digest(manifest.camera)}-{_digest([manifest, engine.spec])}"
+        deployment = Deployment(manifest, engine.spec, engine.version(), checksum, identity)
+        super().__init__(deployment, channels, clock)
         self._engine = engine
-        self._streams = Streams(manifest.vehicle, manifest.limits)
 
     @classmethod
     def load(
@@ -53,19 +54,25 @@ class Pilot(Driver):
         self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool, client: str = ""
     ) -> list[Command]:
         """`client` keeps one caller's streams apart from another's of the same name."""
-        received, started = self._clock(), time.perf_counter()
-        curvatures = self._engine.run(views).tolist()
-        inferred = time.perf_counter()
-        waited = self._clock() - received if realtime else 0.0
+        received, started = self.clock(), time.perf_counter()
+        streams = [self.streams.get(info.stream, client) for info in infos]
+        objections = list(map(Stream.objection, streams, views, infos))
+        if any(objections):
+            views = views[[not objection for objection in objections]]
+        checked = time.perf_counter()
+        curvatures = iter(self._engine.run(views).tolist())
+        inference = time.perf_counter() - checked
+        waited = self.clock() - received if realtime else 0.0
         commands = []
-        for view, info, curvature in zip(views, infos, curvatures, strict=True):
-            # A frame goes on ageing while the model runs.
-            aged = msgspec.structs.replace(info, age=info.age + waited) if waited else info
-            stream = self._streams.get(info.stream, client)
-            objection = stream.objection(view, aged)
-            commands.append(
-                stream.miss(objection, aged) if objection else stream.steer(curvature, aged)
-            )
-        self.stage_seconds["inference"] = inferred - started
-        self.stage_seconds["safety"] = time.perf_counter() - inferred
+        for stream, info, objection in zip(streams, infos, objections, strict=True):
+            aged = info.after(waited)  # a frame goes on ageing while the model runs
+            curvature = math.nan if objection else next(curvatures)
+            reason = objection or stream.lateness(aged)
+            commands.append(stream.miss(reason, aged) if reason else stream.steer(curvature, aged))
+        self.stage_seconds["inference"] = inference
+        self.stage_seconds["safety"] = time.perf_counter() - started - inference
         return commands
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:12]

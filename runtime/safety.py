@@ -57,18 +57,23 @@ def is_blank(view: Pixels) -> bool:
     return bool(cv2.meanStdDev(view)[1].max() < BLANK_CONTRAST)
 
 
+def fault(reason: str, info: FrameInfo) -> Command:
+    return Command(None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False)
+
+
 class Stream:
     """One camera's state: steering, then held for a moment when a frame gives nothing, then fault."""
 
     def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
         self._vehicle = vehicle
-        self._limits = limits
+        self.limits = limits
         self._newest_capture = -math.inf
         self._stray_capture = -math.inf
         self._picture: int | None = None
         self._picture_since = 0.0
         self._curvature: float | None = None
         self._steered_at = -math.inf
+        self._commanded_at = -math.inf  # held commands included
 
     def objection(self, view: Pixels, info: FrameInfo) -> str:
         """Why this frame must not be steered on, or "" if it may be."""
@@ -77,7 +82,7 @@ class Stream:
         if late := self.lateness(info):
             return late
         if info.captured_at <= self._newest_capture and not self._clock_restarted(info.captured_at):
-            return "the frame is out of order"
+            return "the frame is repeated or out of order"
         self._stray_capture = -math.inf
         picture = zlib.crc32(view.data)
         standing = info.speed is not None and abs(info.speed) <= STANDING_SPEED
@@ -88,12 +93,12 @@ class Stream:
             return "the speed is not finite"
         if is_blank(view):
             return "the frame is blank"
-        if info.captured_at - self._picture_since > self._limits.max_frame_age:
+        if info.captured_at - self._picture_since > self.limits.max_frame_age:
             return "the camera is frozen"
         return ""
 
     def lateness(self, info: FrameInfo) -> str:
-        late = info.age > self._limits.max_frame_age
+        late = info.age > self.limits.max_frame_age
         return f"the frame is {info.age * 1000:.0f} ms old" if late else ""
 
     def _clock_restarted(self, captured_at: float) -> bool:
@@ -102,34 +107,35 @@ class Stream:
         behind = self._newest_capture - stray
         if behind < CLOCK_RESTART or not 0 < captured_at - stray < CLOCK_RESTART:
             return False
-        self._steered_at -= behind  # so that the jerk limit carries over
+        self._steered_at -= behind
+        self._commanded_at -= behind  # so that the jerk limit carries over
         return True
 
     def steer(self, curvature: float, info: FrameInfo) -> Command:
         """The command for the model's answer to a frame that met no objection."""
         if not math.isfinite(curvature):
             return self.miss("the model's output is not finite", info)
-        elapsed = info.captured_at - self._steered_at
-        previous = self._curvature if elapsed > 0 else None
-        curvature, limit = limit_curvature(curvature, previous, elapsed, info.speed, self._limits)
-        self.remember(curvature, info.captured_at)
+        elapsed = max(0.0, info.captured_at - self._commanded_at)
+        curvature, limit = limit_curvature(
+            curvature, self._curvature, elapsed, info.speed, self.limits
+        )
+        self._curvature = curvature
+        self._steered_at = self._commanded_at = info.captured_at
         if limit:
             return self._command(curvature, info, Status.LIMITED, f"{limit} limit")
         return self._command(curvature, info, Status.OK, "")
 
-    def remember(self, curvature: float, captured_at: float) -> None:
-        self._curvature, self._steered_at = curvature, captured_at
-
     def miss(self, reason: str, info: FrameInfo) -> Command:
         """The command for a frame that gave no answer."""
-        since_good = info.captured_at + info.age - self._steered_at
-        if self._curvature is None or not -CLOCK_TOLERANCE <= since_good <= self._limits.hold_time:
-            return Command(
-                None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False
-            )
+        now = info.captured_at + info.age
+        held_for = now - self._steered_at
+        if self._curvature is None or not -CLOCK_TOLERANCE <= held_for <= self.limits.hold_time:
+            return fault(reason, info)
         speed = info.speed if info.speed is not None and math.isfinite(info.speed) else None
-        curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self._limits)
-        return self._command(curvature, info, Status.HELD, reason)
+        self._curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self.limits)
+        # The wheel stood still meanwhile, so the next answer may not make up for the lost time.
+        self._commanded_at = max(self._commanded_at, min(info.captured_at, now))
+        return self._command(self._curvature, info, Status.HELD, reason)
 
     def _command(self, curvature: float, info: FrameInfo, status: Status, reason: str) -> Command:
         angle = self._vehicle.road_wheel_angle(curvature)
@@ -146,6 +152,12 @@ class Streams:
         self._vehicle = vehicle
         self._limits = limits
         self._by_recency: OrderedDict[tuple[str, str], Stream] = OrderedDict()
+
+    def set_limits(self, limits: Limits) -> None:
+        """For a new model on the same vehicle. Each stream keeps its history."""
+        self._limits = limits
+        for stream in self._by_recency.values():
+            stream.limits = limits
 
     def get(self, stream: str | None, client: str = "") -> Stream:
         if stream is None:

@@ -1,6 +1,6 @@
 """The steering service."""
 
-from .launch import served
+from .launch import launched, served
 from .settings import ServiceSettings
 
-__all__ = ["ServiceSettings", "served"]
+__all__ = ["ServiceSettings", "launched", "served"]

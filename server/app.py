@@ -1,144 +1,179 @@
-"""The REST interface. Handlers run the model on the event loop: a thread hop costs more than it saves."""
+"""The REST interface."""
 
 import itertools
-import math
-from http import HTTPStatus
-from importlib import metadata
-from time import monotonic
+from importlib import metadata, resources
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
+import prometheus_client as prometheus
 from fastapi import FastAPI, Request, Response
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from fastapi.responses import HTMLResponse
+from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..client import wire
-from ..runtime.camera import MAX_PIXELS, VIEW_SHAPE
-from ..runtime.command import Command, FrameInfo
+from ..runtime.arrays import Pixels
+from ..runtime.camera import Camera
+from ..runtime.command import MAX_STREAM_NAME, Command, FrameInfo
 from ..runtime.errors import FrameError
-from ..runtime.pilot import Pilot
-from ..runtime.preprocess import Channels, preprocess
-from .guard import refusal
+from ..runtime.preprocess import Channels, preprocess, to_png
+from .core import Core
+from .guard import DOCS_ASSETS, Guard
+from .http_limits import read_body
+from .http_work import REFUSAL_SCHEMA, REFUSALS, explained, inline_schema, json_reply, off_loop
 from .images import decode_image, raw_frame
+from .open_inference import http as open_inference
+from .watch import Watch, summary
 
-MAX_FRAME_BYTES = 3 * MAX_PIXELS
-MAX_BATCH_BYTES = wire.MAX_BATCH * (math.prod(VIEW_SHAPE) + 1024)
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data:; connect-src 'self'; frame-ancestors 'none'"
+)
 
-_BATCH = msgspec.msgpack.Decoder(wire.BatchRequest)
-_Side = Annotated[int, msgspec.Meta(gt=0, le=65535)]
+
+def _about(description: str, **bounds: Any) -> msgspec.Meta:
+    return msgspec.Meta(description=description, **bounds)
+
+
+_Side = Annotated[int, _about("For raw pixels", gt=0, le=65535)]
+_Name = Annotated[str, _about("Frames of one name share a history", max_length=MAX_STREAM_NAME)]
 
 
 class SteerQuery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    speed: float | None = None
-    stream: str | None = None
-    frame_id: Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)] | None = None
-    captured_at: float | None = None
-    age: float = 0.0
+    speed: Annotated[float, _about("m/s")] | None = None
+    stream: _Name | None = None
+    frame_id: Annotated[int, _about("Echoed", ge=0, lt=2**63 - 1)] | None = None
+    captured_at: Annotated[float, _about("Seconds, on your own clock")] | None = None
+    age: Annotated[float, _about("Seconds since the capture")] = 0.0
     width: _Side | None = None
     height: _Side | None = None
     channels: Channels | None = None
 
-
-def create_app(pilot: Pilot) -> FastAPI:
-    # FastAPI's documentation pages load their scripts from the internet; /openapi.json does not.
-    app = FastAPI(
-        title="Steerline", version=metadata.version("steerline"), docs_url=None, redoc_url=None
-    )
-    camera = pilot.deployment.manifest.camera
-    frame_ids = itertools.count()
-
-    async def steer_batch(request: Request) -> Response:
-        batch = _BATCH.decode(await _read_body(request, MAX_BATCH_BYTES))
-        if batch.checksum != pilot.deployment.checksum:
-            raise HTTPException(
-                HTTPStatus.CONFLICT, "The service now runs another model. Connect again."
-            )
-        shape = (len(batch.frames), *VIEW_SHAPE)
-        if shape[0] > wire.MAX_BATCH or len(batch.views) != math.prod(shape):
-            raise FrameError(f"Send up to {wire.MAX_BATCH} frames, each with one 48×160×3 view.")
-        views = np.frombuffer(batch.views, np.uint8).reshape(shape)
-        commands = pilot.answer(views, batch.frames, realtime=batch.realtime, client=batch.client)
-        reply = wire.BatchReply(commands, pilot.stage_seconds)
-        return Response(msgspec.msgpack.encode(reply), media_type=wire.MSGPACK)
-
-    # A plain route, and the first: `connect` sends every frame here.
-    app.add_route(wire.BATCH_PATH, steer_batch, ["POST"], include_in_schema=False)
-
-    @app.post(wire.STEER_PATH, openapi_extra=_steer_schema())
-    async def steer(request: Request) -> Response:
-        """One frame in, as JPEG, PNG or raw pixels; one command out."""
-        arrived = monotonic()
-        query = msgspec.convert(dict(request.query_params), SteerQuery, strict=False)
-        body = await _read_body(request, MAX_FRAME_BYTES)
-        if query.width and query.height and query.channels:
-            view = preprocess(raw_frame(body, query.width, query.height), camera, query.channels)
-        elif query.width or query.height or query.channels:
+    def view(self, body: bytes, camera: Camera) -> Pixels:
+        if self.width and self.height and self.channels:
+            return preprocess(raw_frame(body, self.width, self.height), camera, self.channels)
+        if self.width or self.height or self.channels:
             raise FrameError(
                 "Raw pixels need all of width, height and channels. JPEG and PNG need none."
             )
+        return preprocess(decode_image(body, camera), camera, "rgb")
+
+
+def create_app(core: Core, watch: Watch, token: str = "") -> ASGIApp:
+    api = FastAPIOffline(
+        title="Steerline",
+        version=metadata.version("steerline"),
+        redoc_url=None,
+        static_url=DOCS_ASSETS,
+        responses=REFUSAL_SCHEMA,
+    )
+    _add_steering(api, core)
+    _add_operations(api, core, watch)
+    api.include_router(open_inference.routes(core))
+
+    async def explain(request: Request, error: Exception) -> Response:
+        return explained(error)
+
+    for kind in REFUSALS:
+        api.add_exception_handler(kind, explain)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # `connect` sends every frame here, so it skips FastAPI's layers.
+        if scope.get("path") == wire.BATCH_PATH and scope["method"] == "POST":
+            await (await _steer_batch(core, scope, receive))(scope, receive, send)
         else:
-            view = preprocess(decode_image(body, camera), camera, "rgb")
+            await api(scope, receive, send)
+
+    return Guard(app, token)
+
+
+async def _steer_batch(core: Core, scope: Scope, receive: Receive) -> Response:
+    try:
+        request = wire.decode_request(await read_body(scope, receive))
+        job, views = core.admit_batch(request, "rest"), request.pixels()
+        if len(views) == 1 and core.quiet:  # a thread hop costs more than a small model does
+            reply = core.answer(job, views)
+        else:
+            reply = await off_loop(core.answer, job, views)
+    except REFUSALS as error:
+        return explained(error)
+    return Response(wire.encode(reply), media_type=wire.MSGPACK)
+
+
+def _add_steering(api: FastAPI, core: Core) -> None:
+    frame_ids = itertools.count()
+
+    @api.post(wire.STEER_PATH, openapi_extra=_steer_schema(), tags=["steering"])
+    async def steer(request: Request) -> Response:
+        """One frame in, as JPEG, PNG or raw pixels; one command out."""
+        arrived = core.clock()
+        query = msgspec.convert(dict(request.query_params), SteerQuery, strict=False)
+        body = await read_body(request.scope, request.receive)
         info = FrameInfo(
             query.stream,
             next(frame_ids) if query.frame_id is None else query.frame_id,
             arrived - query.age if query.captured_at is None else query.captured_at,
-            query.age + monotonic() - arrived,
+            query.age + core.clock() - arrived,
             query.speed,
         )
-        return _json(pilot.answer(view[None], [info], realtime=True)[0])
+        job = core.admit([info], "rest")
+        reply = await off_loop(core.answer, job, lambda camera: query.view(body, camera)[None])
+        return json_reply(reply.commands[0])
 
-    @app.get(wire.MODEL_PATH)
+    @api.get(wire.MODEL_PATH, tags=["steering"])
     async def model() -> Response:
-        """The bundle's manifest, and the engine and precision that run it."""
-        return _json({"name": wire.MODEL_NAME} | msgspec.structs.asdict(pilot.deployment))
+        """The bundle's manifest, the engine and precision that run it, and the other transports."""
+        return json_reply(core.model.description)
 
-    @app.get(wire.READY_PATH)
+    png: dict[str, Any] = {"content": {"image/png": {}}}
+
+    @api.get(
+        wire.TRAINING_VIEW_PATH, response_class=Response, responses={200: png}, tags=["steering"]
+    )
+    async def training_view() -> Response:
+        """A typical view of the road that the model knows."""
+        return Response(to_png(core.model.training_view), media_type="image/png")
+
+
+def _add_operations(api: FastAPI, core: Core, watch: Watch) -> None:
+    page = resources.files(__package__).joinpath("live.html").read_text("utf-8")
+
+    @api.get("/", include_in_schema=False)
+    async def live_page() -> Response:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    @api.get("/v1/live", tags=["operations"])
+    async def live() -> Response:
+        """What the live page shows."""
+        camera = core.model.description.manifest.camera
+        return json_reply(
+            {
+                "model": summary(core.model),
+                "ground_to_view": camera.ground_to_view().tolist(),
+                "frame": watch.live(core.clock()),
+            }
+        )
+
+    @api.get(wire.READY_PATH, tags=["operations"])
     async def ready() -> Response:
         """The port opens only once the engine is warm, so any answer means ready."""
-        return _json({"ready": True})
+        return json_reply({"ready": True})
 
-    async def explain(request: Request, error: Exception) -> Response:
-        if isinstance(error, HTTPException):
-            return refusal(error.status_code, error.detail)
-        return refusal(HTTPStatus.BAD_REQUEST, str(error))
+    text: dict[str, Any] = {"content": {"text/plain": {}}}
 
-    for kind in (
-        HTTPException,
-        FrameError,
-        msgspec.DecodeError,
-        UnicodeDecodeError,
-        ClientDisconnect,
-    ):
-        app.add_exception_handler(kind, explain)
-    return app
-
-
-def _json(document: object) -> Response:
-    return Response(msgspec.json.encode(document), media_type="application/json")
-
-
-async def _read_body(request: Request, limit: int) -> bytes:
-    declared, received, chunks = int(request.headers.get("content-length", 0)), 0, []
-    if declared <= limit:
-        async for chunk in request.stream():
-            received += len(chunk)
-            if received > limit:
-                break
-            chunks.append(chunk)
-    if max(declared, received) > limit:
-        raise HTTPException(413, f"The body may have at most {limit:,} bytes. Send less at once.")
-    return b"".join(chunks)
+    @api.get("/metrics", response_class=Response, responses={200: text}, tags=["operations"])
+    async def metrics() -> Response:
+        """In Prometheus's text format."""
+        body = await off_loop(prometheus.generate_latest, watch.registry)
+        return Response(body, media_type=prometheus.CONTENT_TYPE_LATEST)
 
 
 def _steer_schema() -> dict[str, Any]:
-    _, parts = msgspec.json.schema_components([SteerQuery, Command])
-    parts["Command"]["properties"]["status"] = parts["Status"]
     binary = {"schema": {"type": "string", "format": "binary"}}
     return {
         "parameters": [
-            {"name": name, "in": "query", "schema": schema}
-            for name, schema in parts["SteerQuery"]["properties"].items()
+            {"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
+            for name, schema in inline_schema(SteerQuery)["properties"].items()
         ],
         "requestBody": {
             "required": True,
@@ -146,8 +181,5 @@ def _steer_schema() -> dict[str, Any]:
                 ("image/jpeg", "image/png", "application/octet-stream"), binary
             ),
         },
-        "responses": {
-            "200": {"content": {"application/json": {"schema": parts["Command"]}}},
-            "4XX": {"description": 'Refused: {"error": "the cause and the cure"}'},
-        },
+        "responses": {"200": {"content": {"application/json": {"schema": inline_schema(Command)}}}},
     }

@@ -4,11 +4,14 @@ import contextlib
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import msgspec
 
 from ..runtime.errors import ServiceError
 from .settings import ServiceSettings
+
+_LAST_WORDS = 8.0  # s to finish its requests and its recording
 
 
 class Started(msgspec.Struct):
@@ -18,9 +21,21 @@ class Started(msgspec.Struct):
     error: str = ""
 
 
+@dataclass(frozen=True)
+class Launched:
+    url: str
+    process: "subprocess.Popen[bytes]"
+
+
 @contextlib.contextmanager
 def served(settings: ServiceSettings) -> Iterator[str]:
     """The URL of a warm service, which ends with the block, or with this process."""
+    with launched(settings) as service:
+        yield service.url
+
+
+@contextlib.contextmanager
+def launched(settings: ServiceSettings) -> Iterator[Launched]:
     command = [
         sys.executable,
         "-m",
@@ -41,6 +56,9 @@ def served(settings: ServiceSettings) -> Iterator[str]:
             started = msgspec.json.decode(line, type=Started)
             if started.error:
                 raise ServiceError(started.error)
-            yield started.url
+            yield Launched(started.url, child)
         finally:
+            child.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(_LAST_WORDS)
             child.kill()

@@ -1,77 +1,120 @@
 """Running the service in this process."""
 
 import contextlib
-import errno
+import functools
 import gc
-import ipaddress
+import logging
 import os
-import socket
-from collections.abc import Callable, Iterator
+import queue
+import signal
+import sys
+import threading
+import uuid
+from collections.abc import Callable
+from pathlib import Path
 
 import uvicorn
 
+from ..client.recording import Recorder
 from ..client.wire import TOKEN_VARIABLE
-from ..runtime.driver import Deployment
-from ..runtime.errors import ServiceError
+from ..runtime.bundle import Bundle
+from ..runtime.choice import choose_engine
+from ..runtime.errors import SteerlineError
 from ..runtime.pilot import Pilot
 from .app import create_app
-from .guard import Guard
+from .core import Core, Model, describe
+from .doors import Doors, claim_doors, explained
+from .http_limits import BoundedProtocol
+from .local import local_server
 from .settings import ServiceSettings
+from .watch import Watch, summary
+
+GRACE = 2  # s for requests under way at a shutdown
+# Python's own 5 ms is what a frame would wait, several times over, behind another thread's work.
+_SWITCH_INTERVAL = 0.0002
+
+_log = logging.getLogger(__name__)
 
 
-def serve(settings: ServiceSettings, on_ready: Callable[[str, Deployment], None]) -> None:
-    """Serve until SIGINT or SIGTERM. `on_ready` gets the URL, once the engine is warm."""
-    token = os.environ.get(TOKEN_VARIABLE)
-    with _explained(settings):
-        family, _, _, _, address = socket.getaddrinfo(
-            settings.host, settings.port, type=socket.SOCK_STREAM
-        )[0]
-    if not (token or ipaddress.ip_address(address[0]).is_loopback):
-        raise ServiceError(
-            f"--host {settings.host} would let other machines steer. "
-            f"Set {TOKEN_VARIABLE} to a long secret, here and in the clients."
-        )
-    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        with _explained(settings):
-            listener.bind(address)  # before the slow part, so that a taken port is reported at once
-        pilot = Pilot.load(
-            settings.bundle,
-            channels="rgb",
-            engine=settings.engine,
-            precision=settings.precision,
-            allow_untrained=settings.allow_untrained,
-        )
-        config = uvicorn.Config(
-            Guard(create_app(pilot), token),
-            lifespan="off",
-            ws="none",
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_graceful_shutdown=2,
-        )
-        config.load()
-        gc.freeze()  # a full collection would otherwise walk every module, in the middle of a frame
-        with _explained(settings):
-            listener.listen()
-        host, port = listener.getsockname()[:2]
-        on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}", pilot.deployment)
-        uvicorn.Server(config).run([listener])
-
-
-@contextlib.contextmanager
-def _explained(settings: ServiceSettings) -> Iterator[None]:
-    try:
-        yield
-    except OSError as problem:
-        if problem.errno == errno.EADDRINUSE:
-            message = f"Port {settings.port} is in use. Stop what is using it, or choose another with --port."
-        else:
-            message = (
-                f"Cannot listen on {settings.host}, port {settings.port}: {problem.strerror}. "
-                "Check --host and --port."
+def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda url: None) -> None:
+    """Serve until SIGINT or SIGTERM; SIGHUP loads the bundle again. `on_ready` gets the URL."""
+    token = os.environ.get(TOKEN_VARIABLE, "")
+    swaps: queue.SimpleQueue[None] = queue.SimpleQueue()
+    signal.signal(signal.SIGHUP, lambda *_: swaps.put(None))
+    with claim_doors(settings, token) as doors, contextlib.ExitStack() as stack:
+        recorder = None
+        if settings.record:
+            recorder = stack.enter_context(
+                Recorder(Path(settings.record), settings.record_megabytes)
             )
-        raise ServiceError(message) from None
+        load = functools.partial(_load, settings, doors, uuid.uuid4().hex)
+        watch = Watch(recorder)
+        core = Core(load(), watch)
+        watch.serving(core.model)
+        server = uvicorn.Server(rest_settings(settings, core, watch, token))
+        with explained(settings.host, settings.port, "--port"):
+            doors.rest.listen()
+        stack.enter_context(local_server(doors.local, core, token))
+        stack.enter_context(doors.grpc.serving(core, GRACE))
+        threading.Thread(
+            target=_swap_on_request, args=(swaps, load, core, watch), daemon=True
+        ).start()
+        for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn hands them back once it has stopped
+            signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        gc.freeze()  # a full collection would otherwise walk every module, in the middle of a frame
+        where = {"url": doors.url, "grpc_port": doors.grpc.port}
+        _log.info("ready", extra={"fields": where | summary(core.model)})
+        on_ready(doors.url)
+        server.run([doors.rest])
+    _log.info("stopped")
+
+
+def _load(settings: ServiceSettings, doors: Doors, instance: str) -> Model:
+    bundle = Bundle.open(Path(settings.bundle), allow_untrained=settings.allow_untrained)
+    engine = choose_engine(bundle, engine=settings.engine, precision=settings.precision)
+    pilot = Pilot(bundle.manifest, engine, channels="rgb")
+    description = describe(
+        pilot, instance=instance, grpc_port=doors.grpc.port, local_socket=doors.local.name
+    )
+    return Model(pilot, description, bundle.typical_view())
+
+
+def _swap_on_request(
+    requests: "queue.SimpleQueue[None]", load: Callable[[], Model], core: Core, watch: Watch
+) -> None:
+    while True:
+        requests.get()
+        try:
+            core.swap(load())
+        except Exception as error:  # whatever is wrong with the new bundle, the old one steers on
+            unexpected = not isinstance(error, SteerlineError | OSError)
+            _log.error(
+                "swap refused", extra={"fields": {"reason": str(error)}}, exc_info=unexpected
+            )
+            watch.swaps.labels("refused").inc()
+        else:
+            watch.serving(core.model)
+            _log.info("swapped", extra={"fields": summary(core.model)})
+            watch.swaps.labels("done").inc()
+
+
+def rest_settings(
+    settings: ServiceSettings, core: Core, watch: Watch, token: str
+) -> uvicorn.Config:
+    config = uvicorn.Config(
+        create_app(core, watch, token),
+        http=BoundedProtocol,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_graceful_shutdown=GRACE,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    config.load()
+    return config

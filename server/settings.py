@@ -2,11 +2,18 @@
 
 import msgspec
 
+from ..client.recording import DEFAULT_MEGABYTES
+
 
 class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     bundle: str
     host: str = "127.0.0.1"
     port: int = 8000  # 0 takes any free port
+    grpc_port: int | None = None  # by default the one after `port`, or any free one after 0
     engine: str | None = None
     precision: str | None = None
     allow_untrained: bool = False
+    tls_cert: str | None = None  # PEM files
+    tls_key: str | None = None
+    record: str | None = None  # a folder for the flight recorder
+    record_megabytes: int = DEFAULT_MEGABYTES

@@ -1,9 +1,11 @@
 import os
 import shutil
 
+import httpx
 import hypothesis
 import pytest
-from painted import write_trace
+from painted import FakeClock, write_trace
+from selenium import webdriver
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import it before the product does
 
@@ -72,3 +74,40 @@ def service(bundle, pinned):
 
     with served(ServiceSettings(bundle=str(bundle.folder), port=0, **pinned)) as url:
         yield url
+
+
+@pytest.fixture
+def pilot(bundle, pinned):
+    """On a fake clock, so that no frame goes stale on a loaded machine."""
+    from steerline.runtime import Pilot
+
+    return Pilot.load(bundle.folder, channels="rgb", clock=FakeClock(), **pinned)
+
+
+@pytest.fixture(scope="module")
+def doors(bundle, pinned):
+    """A service in this process, on every transport and a fake clock."""
+    from inside import open_doors
+
+    with open_doors(bundle, pinned) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def http(doors):
+    with httpx.Client(base_url=doors.url, timeout=60, trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "disable-gpu", "disable-quic", "disable-component-update"):
+        options.add_argument(f"--{flag}")
+    # The browser's own calls home.
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as opened:
+        yield opened

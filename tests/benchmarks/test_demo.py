@@ -1,7 +1,6 @@
 import base64
 import io
 import json
-import os
 import re
 import shutil
 
@@ -10,7 +9,6 @@ import msgspec
 import numpy as np
 import pytest
 from painted import command
-from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
 from steerline.benchmarks import drive, write_report
@@ -73,29 +71,17 @@ def test_exact_mode_drives_through_the_service_and_reports(demo, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="chromedriver is not installed")
-def test_the_report_plays_in_a_browser_with_nothing_else(demo, tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "disable-gpu", "disable-quic", "disable-component-update"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # the browser's own calls home
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
+def test_the_report_plays_in_a_browser_with_nothing_else(demo, browser, tmp_path):
     page = shutil.copy(demo[0] / "report.html", tmp_path / "alone.html")
-    with webdriver.Chrome(
-        options, webdriver.ChromeService(shutil.which("chromedriver"))
-    ) as browser:
-        browser.get(page.as_uri())
-        videos = "[...document.querySelectorAll('video')]"
-        WebDriverWait(browser, 120).until(
-            lambda _: browser.execute_script(f"return {videos}.every(v => v.readyState >= 2)")
-        )
-        assert set(browser.execute_script(f"return {videos}.map(v => v.videoWidth)")) == {480}
-        assert len(browser.find_elements("css selector", "svg polyline")) == 15
-        cells = [
-            cell.text for cell in browser.find_elements("css selector", "tbody tr:last-child td")
-        ]
-        assert not browser.get_log("browser")
+    browser.get(page.as_uri())
+    videos = "[...document.querySelectorAll('video')]"
+    WebDriverWait(browser, 120).until(
+        lambda _: browser.execute_script(f"return {videos}.every(v => v.readyState >= 2)")
+    )
+    assert set(browser.execute_script(f"return {videos}.map(v => v.videoWidth)")) == {480}
+    assert len(browser.find_elements("css selector", "svg polyline")) == 15
+    cells = [cell.text for cell in browser.find_elements("css selector", "tbody tr:last-child td")]
+    assert not browser.get_log("browser")
     night = demo[1]["drive"]["conditions"]["night"]
     assert cells[:4] == [str(n) for n in (3, night["crashes"], 0, night["controls"]["straight"])]
     assert not re.search(r'(src|href)="(?!data:)', page.read_text())

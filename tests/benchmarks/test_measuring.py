@@ -9,11 +9,6 @@ from steerline.runtime.pacing import Timer
 from steerline.sim_bridge import EpisodeRules
 
 
-@pytest.fixture
-def pilot(bundle, pinned):
-    return Pilot.load(bundle.folder, channels="rgb", clock=FakeClock(), **pinned)
-
-
 def test_the_service_scores_exactly_as_the_same_engine_in_process(
     service, pilot, long_trace, bundle
 ):

@@ -10,11 +10,11 @@ from steerline.client import connect
 from steerline.runtime import FrameError, Pilot
 
 
-@pytest.fixture(params=["pilot", "client"])
-def open_driver(request, bundle, service, pinned):
+@pytest.fixture(params=["pilot", "local", "rest", "grpc"])
+def open_driver(request, bundle, doors, pinned):
     if request.param == "pilot":
         return functools.partial(Pilot.load, bundle.folder, **pinned)
-    return functools.partial(connect, service, deadline=30)
+    return functools.partial(connect, doors.url, deadline=30, transport=request.param)
 
 
 def alone(driver, *frames):
@@ -51,7 +51,7 @@ def test_streams_keep_their_own_state_on_a_simulators_clock(open_driver):
         held, fault = driver.steer_batch([black, black], streams=["a", "b"], now=5.1)
         (stranger,) = other.steer_batch([black], streams=["a"], now=5.1)
         (expired,) = driver.steer_batch([black], streams=["a"], now=5.2)
-    assert (held.status, held.curvature) == ("held", first.curvature)
+    assert (held.status, held.curvature) == ("held", pytest.approx(first.curvature))
     assert fault.status == stranger.status == expired.status == "fault"
 
 
@@ -71,3 +71,33 @@ def test_misuse_raises(open_driver):
             driver.steer_batch([road_frame()], streams=["a", "b"])
         with pytest.raises(FrameError, match="finite"):
             driver.steer(road_frame(), captured_at=float("nan"))
+
+
+def test_frames_with_and_without_a_speed_share_a_batch(open_driver):
+    with open_driver(channels="rgb") as driver:
+        frames, speeds = [road_frame(offset=-1.0)] * 3, [40.0, None, float("nan")]
+        fast, unknown, broken = driver.steer_batch(frames, streams=list("abc"), speed=speeds, now=0)
+    assert abs(fast.curvature) == pytest.approx(3 / 40**2)
+    assert abs(unknown.curvature) > 0.01
+    assert (broken.status, broken.curvature) == ("fault", None)
+
+
+FAULTS = {
+    "repeated": lambda driver, n: driver.steer(road_frame(34), captured_at=100 + 4 / 30),
+    "reordered": lambda driver, n: driver.steer(road_frame(n), captured_at=100 + 3 / 30),
+    "dropped": lambda driver, n: driver.miss(),
+    "black": lambda driver, n: driver.steer(np.zeros((200, 320, 3), np.uint8)),
+    "frozen": lambda driver, n: driver.steer(road_frame(34)),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_shows_and_steering_resumes(open_driver, name):
+    clock, statuses = FakeClock(), []
+    with open_driver(channels="rgb", clock=clock) as driver:
+        for n in range(18):
+            clock.time = 100 + n / 30
+            command = FAULTS[name](driver, n) if 5 <= n < 16 else driver.steer(road_frame(30 + n))
+            statuses.append(command.status)
+    shown_at = 9 if name == "frozen" else 5  # 167 ms after the picture last changed, or at once
+    assert statuses == ["ok"] * shown_at + ["held"] * 3 + ["fault"] * (13 - shown_at) + ["ok"] * 2

@@ -114,3 +114,23 @@ def test_no_sequence_gives_a_command_outside_the_limits(frames):
             assert abs(command.curvature) <= (0.05 if speed is None else 0.2)
             if speed is not None and abs(speed) < 1e100:
                 assert abs(command.curvature) * speed**2 <= 3.000001
+
+
+@given(st.lists(st.tuples(st.floats(), st.floats(0, 0.2), st.booleans())), st.floats(1, 40))
+def test_no_sequence_turns_the_wheel_faster_than_the_jerk_limit(frames, speed):
+    stream, time, last = Stream(Vehicle(), LIMITS), 0.0, None
+    for index, (curvature, gap, black) in enumerate(frames):
+        time += gap
+        view = BLACK if black else None
+        command = feed(stream, index, curvature, view=view, time=time, speed=speed)
+        if command.usable:
+            if last is not None:
+                jerk_allows = 5 * (time - last.captured_at) / speed**2
+                assert abs(command.curvature - last.curvature) <= jerk_allows + 1e-12
+            last = command
+
+
+def test_an_answer_after_a_hold_does_not_make_up_for_the_lost_time(stream):
+    feed(stream, 0, 0.0)
+    assert [feed(stream, index, view=BLACK).status for index in (1, 2)] == ["held"] * 2
+    assert feed(stream, 3, 0.02).curvature == pytest.approx(5 / 30 / 100)

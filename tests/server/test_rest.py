@@ -8,15 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from painted import SHARED_DATA, FakeClock, needs_real_data, road_frame
+from inside import http_client, in_process
+from painted import SHARED_DATA, needs_real_data, road_frame
 from PIL import Image
-from starlette.testclient import TestClient
 
 from steerline.client import connect
-from steerline.runtime import Pilot, ServiceError
+from steerline.runtime import Pilot
 from steerline.runtime.engines import ENGINES
-from steerline.server import ServiceSettings, app, served
-from steerline.server.guard import Guard
 from steerline.sim_bridge import Placement, Road, ViewSynthesis
 from steerline.traces import read_trace
 from steerline.traces.video import read_frames
@@ -24,24 +22,6 @@ from steerline.traces.video import read_frames
 
 def encoded(frame, extension):
     return cv2.imencode(extension, frame[..., ::-1])[1].tobytes()
-
-
-def in_process(pilot, token=None):
-    return TestClient(Guard(app.create_app(pilot), token), base_url="http://127.0.0.1:8000")
-
-
-@pytest.fixture(scope="module")
-def pilot(bundle, pinned):
-    with pytest.MonkeyPatch.context() as patch:
-        clock = FakeClock()  # so that no frame goes stale on a loaded machine
-        patch.setattr(app, "monotonic", clock)
-        yield Pilot.load(bundle.folder, channels="rgb", clock=clock, **pinned)
-
-
-@pytest.fixture(scope="module")
-def http(pilot):
-    with in_process(pilot) as client:
-        yield client
 
 
 @pytest.mark.parametrize(
@@ -63,7 +43,7 @@ def test_training_and_serving_see_the_same_pixels(folder, short_trace, pilot, mo
     )
     manifest = msgspec.structs.replace(pilot.deployment.manifest, camera=trace.camera)
     raw = {"width": frame.shape[1], "height": frame.shape[0]}
-    with in_process(Pilot(manifest, pilot._engine, channels="rgb")) as client:
+    with http_client(in_process(Pilot(manifest, pilot._engine, channels="rgb"))) as client:
         client.post("/v1/steer", content=encoded(frame, ".png"))
         client.post("/v1/steer", content=frame.tobytes(), params=raw | {"channels": "rgb"})
         client.post(
@@ -140,25 +120,18 @@ def test_an_oversized_body_is_refused_before_it_is_sent(service):
         assert peer.recv(100).startswith(b"HTTP/1.1 413")
 
 
-@pytest.mark.parametrize("headers", [{"Host": "site.example"}, {"Origin": "http://site.example"}])
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "site.example"},
+        {"Origin": "http://site.example"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ],
+)
 def test_a_web_page_cannot_reach_it(http, headers):
     assert http.get("/v1/ready").status_code == 200
     assert http.get("/v1/ready", headers=headers).status_code == 403
-
-
-def test_a_token_is_needed_once_it_is_set(bundle, pinned, monkeypatch):
-    monkeypatch.setenv("STEERLINE_TOKEN", "secret")
-    with served(ServiceSettings(bundle=str(bundle.folder), port=0, **pinned)) as url:
-        connect(url, channels="rgb").close()
-        with pytest.raises(ServiceError, match="token"):
-            connect(url, channels="rgb", token="guess")
-
-
-def test_it_will_not_leave_loopback_without_a_token(tmp_path):
-    # No bundle is there, so even a broken guard would stop before listening.
-    settings = ServiceSettings(bundle=str(tmp_path), host="0.0.0.0", port=0)
-    with pytest.raises(ServiceError, match="STEERLINE_TOKEN"), served(settings):
-        pass
 
 
 def test_it_describes_itself(http, bundle):

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import av
@@ -127,3 +128,12 @@ class FakeClock:
 
     def sleep(self, seconds):
         self.time += seconds
+
+
+def until(condition):
+    """Waits for another thread or process. The limit only ends a test that would hang."""
+    for _ in range(6000):
+        if result := condition():
+            return result
+        time.sleep(0.01)
+    raise AssertionError("it never happened")

@@ -1,0 +1,72 @@
+"""How long `steer` takes while the service is stopped, killed and started again."""
+
+import contextlib
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ...client import RemoteDriver, connect
+from ...client.wire import TRANSPORTS, Description
+from ...runtime.pacing import FRAME_RATE
+from ...server import ServiceSettings, launched
+from ..latency import changing_frames
+
+DEADLINE = 0.02  # s
+_FRAMES = 45
+
+
+class FaultResult(msgspec.Struct, frozen=True, kw_only=True):
+    transport: str
+    event: str
+    deadline_ms: float
+    longest_call_ms: float
+    frames_to_show: int | None  # until the status followed the event; None if it never did
+
+
+def measure_faults(settings: ServiceSettings) -> list[FaultResult]:
+    results = []
+    for transport in TRANSPORTS:
+        with contextlib.ExitStack() as stack, ThreadPoolExecutor(1) as starter:
+            service = stack.enter_context(launched(settings))
+            driver = stack.enter_context(
+                connect(service.url, channels="rgb", deadline=DEADLINE, transport=transport)
+            )
+            assert isinstance(driver.deployment, Description)
+            same_ports = msgspec.structs.replace(
+                settings, port=urlsplit(service.url).port, grpc_port=driver.deployment.grpc_port
+            )
+            results.append(_observe(driver, "running", True))
+            for event, sent, healthy in (
+                ("stopped", signal.SIGSTOP, False),
+                ("continued", signal.SIGCONT, True),
+                ("killed", signal.SIGKILL, False),
+            ):
+                service.process.send_signal(sent)
+                results.append(_observe(driver, event, healthy))
+            starting = starter.submit(stack.enter_context, launched(same_ports))
+            results.append(_observe(driver, "starting", False))
+            starting.result()
+            results.append(_observe(driver, "restarted", True))
+    return results
+
+
+def _observe(driver: RemoteDriver, event: str, healthy: bool) -> FaultResult:
+    pictures = changing_frames(driver.deployment.manifest.camera)
+    longest, shown = 0.0, None
+    for index in range(_FRAMES):
+        time.sleep(1 / FRAME_RATE)
+        started = time.perf_counter()
+        command = driver.steer(pictures[index % len(pictures)], speed=10.0)
+        longest = max(longest, time.perf_counter() - started)
+        if shown is None and command.fresh == healthy:
+            shown = index + 1
+    return FaultResult(
+        transport=driver.transport,
+        event=event,
+        deadline_ms=1000 * DEADLINE,
+        longest_call_ms=1000 * longest,
+        frames_to_show=shown,
+    )

@@ -1,0 +1,1 @@
+"""Ways to reach a service. Each carries the same requests, under a deadline."""

@@ -1,0 +1,178 @@
+"""What every transport calls: frames wait their turn for the engine, and the newest wins."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from ..client import wire
+from ..runtime.arrays import Pixels
+from ..runtime.camera import Camera
+from ..runtime.command import MAX_STREAM_NAME, Command, FrameInfo
+from ..runtime.errors import BundleError, FrameError, ServiceError
+from ..runtime.pilot import Pilot
+from .turns import HEAD_START, PACED_REST, Lane, Lanes, Turns
+
+MAX_WAITING = 64  # requests; past this, only paced streams are let in
+_QUIET = 0.002  # s without work, after which no other request is likely to be close behind
+
+
+class BusyError(ServiceError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """Everything that a swap replaces."""
+
+    pilot: Pilot
+    description: wire.Description
+    training_view: Pixels
+
+
+@dataclass(slots=True)
+class Job:
+    infos: Sequence[FrameInfo]
+    lanes: list[Lane | None]
+    client: str
+    realtime: bool
+    identity: str
+    transport: str
+    arrived: float
+    timeout: float
+    rest: float
+
+    @property
+    def paced(self) -> bool:
+        return self.rest >= PACED_REST
+
+
+# Told of each answered job: its views and commands, the model, and the seconds that it took.
+Observer = Callable[[Job, Pixels, Sequence[Command], Model, float], None]
+
+
+class Core:
+    def __init__(self, model: Model, observer: Observer) -> None:
+        self.model = model
+        self.clock = model.pilot.clock
+        self._observer = observer
+        self._turns, self._lanes = Turns(), Lanes()
+        # One picture at a time bounds the memory, and a camera's never waits for a flood's.
+        self._decoding = {paced: threading.Lock() for paced in (True, False)}
+        self._worked_at = -math.inf
+
+    @property
+    def quiet(self) -> bool:
+        return not self._turns.taken and self.clock() - self._worked_at > _QUIET
+
+    def admit(
+        self,
+        infos: Sequence[FrameInfo],
+        transport: str,
+        *,
+        client: str = "",
+        realtime: bool = True,
+        identity: str = "",
+        timeout: float = math.inf,
+    ) -> Job:
+        """Note that frames have arrived. From now on, older ones of their streams are passed over."""
+        if len(infos) > wire.MAX_BATCH:
+            raise FrameError(f"Send up to {wire.MAX_BATCH} frames at once.")
+        if len(client) > MAX_STREAM_NAME:
+            raise FrameError(f"A client's name may have at most {MAX_STREAM_NAME} characters.")
+        now = self.clock()
+        lanes = [
+            self._lanes.arrive(client, info.stream, info.captured_at, now)
+            if realtime and info.stream is not None
+            else None
+            for info in infos
+        ]
+        rest = min((lane.rest if lane else 0.0 for lane in lanes), default=0.0) / max(len(lanes), 1)
+        return Job(infos, lanes, client, realtime, identity, transport, now, timeout, rest)
+
+    def admit_batch(self, request: wire.BatchRequest, transport: str) -> Job:
+        return self.admit(
+            request.frames,
+            transport,
+            client=request.client,
+            realtime=request.realtime,
+            identity=request.identity,
+        )
+
+    def answer(
+        self,
+        job: Job,
+        views: Pixels | Callable[[Camera], Pixels],
+        send: Callable[[wire.BatchReply], object] = lambda _: None,
+    ) -> wire.BatchReply:
+        """`views` may be the work of making them. `send` gets the reply before any bookkeeping."""
+        if self._turns.waiting >= MAX_WAITING and not job.paced:
+            raise BusyError(f"{MAX_WAITING} requests are waiting already. Send fewer at once.")
+        model = self.model
+        identity = model.description.identity
+        changed = model.description if job.identity not in ("", identity) else None
+        # A car can take a new model in its stride, if the crop is the same. A score cannot.
+        if changed and not (job.realtime and job.identity.split("-")[0] == identity.split("-")[0]):
+            send(reply := wire.BatchReply(deployment=changed))
+            return reply
+        if callable(views):
+            with self._decoding[job.paced]:
+                views = views(model.description.manifest.camera)
+        stages = {"inference": 0.0, "safety": 0.0}
+        commands = [
+            self._steer(model.pilot, job, index, views, stages) for index in range(len(job.infos))
+        ]
+        send(reply := wire.BatchReply(commands, stages, changed))
+        self._observer(job, views, commands, model, self.clock() - job.arrived)
+        return reply
+
+    def _steer(
+        self, pilot: Pilot, job: Job, index: int, views: Pixels, stages: dict[str, float]
+    ) -> Command:
+        """One turn for each frame, so that a batch holds nobody up for longer than one inference."""
+        info, lane = job.infos[index], job.lanes[index]
+        self._turns.acquire((self.clock() if index else job.arrived) - HEAD_START * job.rest)
+        try:
+            waited = self.clock() - job.arrived
+            if job.realtime:
+                info = info.after(waited)
+            if lane and lane.newest_capture > info.captured_at:
+                return pilot.streams.get(info.stream, job.client).miss("a newer frame came", info)
+            if waited > job.timeout:
+                return pilot.streams.get(info.stream, job.client).miss("the timeout passed", info)
+            (command,) = pilot.answer(
+                views[index : index + 1], (info,), realtime=job.realtime, client=job.client
+            )
+            for stage in stages:
+                stages[stage] += pilot.stage_seconds[stage]
+            return command
+        finally:
+            self._worked_at = self.clock()
+            if lane:
+                lane.active_at = self._worked_at
+            self._turns.release()
+
+    def swap(self, model: Model) -> None:
+        """Take a warm model between two frames. Streams keep their history, and so the jerk limit."""
+        old, new = self.model.description.manifest, model.description.manifest
+        differences = old.camera.differences(new.camera) + ["vehicle"] * (
+            old.vehicle != new.vehicle
+        )
+        if differences:
+            raise BundleError(
+                f"The new bundle differs in {', '.join(differences)}, which clients rely on. "
+                "Stop the car, and restart the service."
+            )
+        self._turns.acquire(-math.inf)
+        try:
+            model.pilot.streams = self.model.pilot.streams
+            model.pilot.streams.set_limits(new.limits)
+            self.model = model
+        finally:
+            self._turns.release()
+
+
+def describe(pilot: Pilot, **doors: str | int) -> wire.Description:
+    return wire.Description(**msgspec.structs.asdict(pilot.deployment), **doors)  # type: ignore[arg-type]

@@ -1,0 +1,191 @@
+"""The model `steering` in the protocol's terms, whichever transport carries them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from ...client.tensors import TEXT, Tensor, datatype_of
+from ...client.wire import MAX_BATCH, MODEL_NAME
+from ...runtime.arrays import Pixels
+from ...runtime.camera import Camera
+from ...runtime.command import FrameInfo
+from ...runtime.errors import FrameError
+from ...runtime.preprocess import preprocess
+from ..core import Core, Job
+
+VERSION = "1"
+PLATFORM = "onnx_onnxv1"
+INPUTS = {
+    "image": "UINT8",
+    "speed": "FP64",
+    "captured_at": "FP64",
+    "age": "FP64",
+    "frame_id": "INT64",
+    "stream": TEXT,
+}
+OUTPUTS = {
+    "curvature": "FP32",
+    "road_wheel_angle": "FP32",
+    "steering_wheel_angle": "FP32",
+    "status": TEXT,
+    "reason": TEXT,
+}
+
+
+class UnknownModelError(FrameError):
+    pass
+
+
+class FaultError(FrameError):
+    """A frame gave no command. These clients read numbers, so they must get none."""
+
+
+class Parameters(msgspec.Struct, frozen=True):
+    sequence_id: int | str = 0
+    timeout: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0  # µs; 0 is none
+    binary_data_output: bool = False
+    # The rest are what `connect` needs to say.
+    client: str = ""
+    identity: str = ""
+    simulated: bool = False
+    faults_as_status: bool = False
+
+
+def check_model(name: str, version: str) -> None:
+    if name != MODEL_NAME or version not in ("", VERSION):
+        raise UnknownModelError(f"The only model is {MODEL_NAME!r}, version {VERSION}.")
+
+
+def server_metadata() -> dict[str, Any]:
+    extensions = ["binary_tensor_data", "model_configuration", "sequence"]
+    return {"name": "steerline", "version": metadata.version("steerline"), "extensions": extensions}
+
+
+def _shape(name: str) -> list[int]:
+    return [-1, -1, -1, 3] if name == "image" else [-1]
+
+
+def model_metadata() -> dict[str, Any]:
+    inputs, outputs = (
+        [{"name": name, "datatype": kind, "shape": _shape(name)} for name, kind in side.items()]
+        for side in (INPUTS, OUTPUTS)
+    )
+    described = {"name": MODEL_NAME, "versions": [VERSION], "platform": PLATFORM}
+    return described | {"inputs": inputs, "outputs": outputs}
+
+
+def model_config(core: Core) -> dict[str, Any]:
+    inputs, outputs = (
+        [
+            {
+                "name": name,
+                "data_type": f"TYPE_{kind.replace(TEXT, 'STRING')}",
+                "dims": _shape(name),
+            }
+            for name, kind in side.items()
+        ]
+        for side in (INPUTS, OUTPUTS)
+    )
+    return {
+        "name": MODEL_NAME,
+        "platform": PLATFORM,
+        "max_batch_size": 0,  # Triton's way to say that the shapes include the batch
+        "input": [each | {"optional": each["name"] != "image"} for each in inputs],
+        "output": outputs,
+        "parameters": {
+            "deployment": {"string_value": msgspec.json.encode(core.model.description).decode()}
+        },
+    }
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A request that has been admitted, and waits for `run`."""
+
+    core: Core
+    job: Job
+    images: Pixels
+    outputs: Sequence[str]
+    parameters: Parameters
+
+    def run(self) -> tuple[dict[str, Tensor], dict[str, str | float]]:
+        """The outputs, and the response's parameters."""
+        reply = self.core.answer(self.job, self._views)
+        said = dict[str, str | float](reply.stage_seconds)
+        if reply.deployment is not None:
+            said["deployment"] = msgspec.json.encode(reply.deployment).decode()
+        for index, command in enumerate(reply.commands):
+            if not (command.usable or self.parameters.faults_as_status):
+                which = f" on image {index}" * (len(reply.commands) > 1)
+                raise FaultError(f"fault{which}: {command.reason}")
+        outputs = {}
+        for name in self.outputs if reply.commands else ():
+            values = [getattr(command, name) for command in reply.commands]
+            text = OUTPUTS[name] == TEXT
+            outputs[name] = np.array(
+                list(map(str, values)) if text else values, object if text else np.float32
+            )
+        return outputs, said
+
+    def _views(self, camera: Camera) -> Pixels:
+        return np.stack([preprocess(image, camera, "rgb") for image in self.images])
+
+
+def admit(
+    core: Core,
+    inputs: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    parameters: Parameters,
+    transport: str,
+) -> Inference:
+    for kind, given, known in (("input", inputs, INPUTS), ("output", outputs, OUTPUTS)):
+        for name in given:
+            if name not in known:
+                raise FrameError(
+                    f"There is no {kind} {name[:40]!r}. Choose from: {', '.join(known)}."
+                )
+    images = inputs.get("image")
+    if images is None or images.ndim != 4 or images.shape[3] != 3 or len(images) > MAX_BATCH:
+        raise FrameError(
+            f"Send image as UINT8 [N, height, width, 3], RGB, with N up to {MAX_BATCH}."
+        )
+    count, now = len(images), core.clock()
+    sequence = str(parameters.sequence_id) if parameters.sequence_id else None
+    if sequence and count > 1 and "captured_at" not in inputs:
+        raise FrameError("Several images of one sequence need captured_at.")
+    streams = _column(inputs, "stream", [sequence] * count)
+    ages = _column(inputs, "age", [0.0] * count)
+    columns = (
+        streams,
+        _column(inputs, "frame_id", list(range(count))),
+        _column(inputs, "captured_at", [now - age for age in ages]),
+        ages,
+        _column(inputs, "speed", [None] * count),
+    )
+    # Several images with no age are offline work, which does not go stale while it waits.
+    realtime = not parameters.simulated and (count == 1 or "age" in inputs)
+    job = core.admit(
+        list(map(FrameInfo, *columns)),
+        transport,
+        client=parameters.client,
+        realtime=realtime,
+        identity=parameters.identity,
+        timeout=parameters.timeout / 1e6 or math.inf,
+    )
+    return Inference(core, job, images, list(dict.fromkeys(outputs or OUTPUTS)), parameters)
+
+
+def _column(inputs: Mapping[str, Tensor], name: str, default: list[Any]) -> list[Any]:
+    if name not in inputs:
+        return default
+    tensor, wanted = inputs[name], INPUTS[name]
+    if (
+        tensor.size != len(default) or datatype_of(tensor)[:2] != wanted[:2]
+    ):  # FP32 will do for FP64
+        raise FrameError(f"Send {name} as {wanted}, with one value for each image.")
+    return list(tensor.ravel().tolist())
