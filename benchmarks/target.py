@@ -52,6 +52,7 @@ def open_target(
     precision: str | None = None,
     transport: str | None = None,
     allow_untrained: bool = False,
+    trust_engines: bool = False,
     for_vehicle: bool = False,
 ) -> Iterator[Driver]:
     """A driver that takes RGB frames, for a bundle's folder or a service's URL.
@@ -63,6 +64,7 @@ def open_target(
         "engine": engine,
         "precision": precision,
         "allow_untrained": allow_untrained,
+        "trust_engines": trust_engines,
     }
     with contextlib.ExitStack() as stack:
         if "://" not in url and not re.fullmatch(r"[^/]+:\d+", url):

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import EngineName, Json, PrecisionName, Target, TransportName
+from .options import EngineName, Json, PrecisionName, Target, TransportName, TrustEngines
 
 
 def bench(
@@ -15,13 +15,19 @@ def bench(
     transport: TransportName = None,
     engine: EngineName = None,
     precision: PrecisionName = None,
+    trust_engines: TrustEngines = False,
     as_json: Json = False,
 ) -> None:
     """Time frame in to command out, through the service, paced as a camera would."""
     from ..benchmarks import measure_latency, open_target
 
     opened = open_target(
-        target, engine=engine, precision=precision, transport=transport, allow_untrained=True
+        target,
+        engine=engine,
+        precision=precision,
+        trust_engines=trust_engines,
+        transport=transport,
+        allow_untrained=True,
     )
     with opened as driver, progress_bars() as progress:
         result = measure_latency(driver, frames=frames, rate=rate, progress=progress)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from .console import errors, print_json, print_table, progress_bars, results
-from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, Traces
+from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, Traces, TrustEngines
 
 if TYPE_CHECKING:
     from ..benchmarks import DriveResult
@@ -41,6 +41,7 @@ def drive(
     start_offset: Annotated[float, Option(help="The largest, in metres.")] = 0.3,
     engine: EngineName = None,
     precision: PrecisionName = None,
+    trust_engines: TrustEngines = False,
     allow_untrained: AllowUntrained = False,
     as_json: Json = False,
 ) -> None:
@@ -61,7 +62,11 @@ def drive(
     if report:
         check_report_path(report)
     opened = benchmarks.open_target(
-        target, engine=engine, precision=precision, allow_untrained=allow_untrained
+        target,
+        engine=engine,
+        precision=precision,
+        trust_engines=trust_engines,
+        allow_untrained=allow_untrained,
     )
     with opened as driver, progress_bars() as progress:
         driven = benchmarks.drive(

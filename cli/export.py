@@ -1,19 +1,25 @@
 """export-model"""
 
-import shlex
+import enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from .console import errors, print_json, print_table, progress_bars, results
+from .console import errors, print_json, progress_bars
+from .export_summary import describe_bundle
 from .options import Json
 
 if TYPE_CHECKING:
+    from ..export import TensorRtTarget
     from ..runtime.bundle import Bundle
-    from ..runtime.manifest import Variant
 
 BUNDLES_FOLDER = Path("bundles")
+
+
+class Target(str, enum.Enum):
+    ONNX = "onnx"
+    TENSORRT = "tensorrt"
 
 
 def _foreign(text: str, **options: Any) -> Any:
@@ -29,6 +35,15 @@ def export(
     traces: Annotated[
         list[Path] | None,
         Option(metavar="DIR", help="Drives for the gate: a run's, if they have moved."),
+    ] = None,
+    target: Annotated[
+        Target, Option(help="tensorrt adds float16 and int8 for NVIDIA GPUs, and their engines.")
+    ] = Target.ONNX,
+    gpu: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SM", help="Build ahead of time for this GPU, such as sm89. May be repeated."
+        ),
     ] = None,
     all_variants: Annotated[
         bool, Option("--all-variants", help="Gate bfloat16 even where int8 has beaten it.")
@@ -60,6 +75,13 @@ def export(
     """Turn a run into a bundle: ONNX, lower precisions, and the evidence that they drive alike."""
     from ..runtime.errors import SettingError
 
+    if gpu and target is not Target.TENSORRT:
+        raise SettingError("--gpu is for TensorRT. Add --target tensorrt.")
+    tensorrt = None
+    if target is Target.TENSORRT:
+        from ..export import TensorRtTarget
+
+        tensorrt = TensorRtTarget.find(gpu or ())
     stated = {
         "layout": layout,
         "channels": channels,
@@ -73,7 +95,7 @@ def export(
             raise SettingError(
                 "Those options describe a network trained elsewhere. Name it with --onnx."
             )
-        bundle = _export_run(arch, run, out, traces or [], all_variants)
+        bundle = _export_run(arch, run, out, traces or [], all_variants, tensorrt)
     else:
         if arch or run:
             raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
@@ -88,7 +110,7 @@ def export(
             )
         given = {name: value for name, value in (stated | optional).items() if value is not None}
         bundle = _export_onnx(
-            onnx, given, params, traces, out or BUNDLES_FOLDER / onnx.stem, all_variants
+            onnx, given, params, traces, out or BUNDLES_FOLDER / onnx.stem, all_variants, tensorrt
         )
     if as_json:
         manifest = bundle.manifest
@@ -97,14 +119,20 @@ def export(
                 "bundle": str(bundle.folder),
                 "trained": manifest.trained,
                 "variants": manifest.variants,
+                "engines": manifest.engines,
             }
         )
     else:
-        _describe(bundle)
+        describe_bundle(bundle)
 
 
 def _export_run(
-    arch: str | None, run: Path | None, out: Path | None, traces: list[Path], all_variants: bool
+    arch: str | None,
+    run: Path | None,
+    out: Path | None,
+    traces: list[Path],
+    all_variants: bool,
+    tensorrt: "TensorRtTarget | None",
 ) -> "Bundle":
     from ..export import export_run, export_untrained
     from ..runtime.errors import RunError, SettingError
@@ -122,7 +150,10 @@ def _export_run(
         )
         with progress_bars() as progress:
             return export_untrained(
-                wanted.name, out or BUNDLES_FOLDER / wanted.folder_name, progress=progress
+                wanted.name,
+                out or BUNDLES_FOLDER / wanted.folder_name,
+                tensorrt=tensorrt,
+                progress=progress,
             )
     if wanted and wanted.name != source.settings.architecture:
         raise RunError(
@@ -143,6 +174,7 @@ def _export_run(
             out or BUNDLES_FOLDER / source.folder.resolve().name,
             traces=traces,
             all_variants=all_variants,
+            tensorrt=tensorrt,
             progress=progress,
         )
 
@@ -154,6 +186,7 @@ def _export_onnx(
     traces: list[Path],
     out: Path,
     all_variants: bool,
+    tensorrt: "TensorRtTarget | None",
 ) -> "Bundle":
     from ..export import Conventions, export_onnx
 
@@ -165,35 +198,6 @@ def _export_onnx(
             traces,
             out,
             all_variants=all_variants,
+            tensorrt=tensorrt,
             progress=progress,
         )
-
-
-def _describe(bundle: "Bundle") -> None:
-    manifest = bundle.manifest
-    if manifest.trained:
-        headings = ("variant", "gate", "RMS error", "largest", "crashes (float32's)")
-        print_table(headings, [_row(variant) for variant in manifest.variants])
-    for variant in manifest.variants:
-        paired = variant.evidence and variant.evidence.closed_loop
-        if variant.rejected:
-            results.print(f"{variant.precision} is left out: {variant.rejected}.")
-        elif paired and not paired.informative:
-            results.print(
-                f"{variant.precision}: float32 crashes in most episodes, so they prove nothing."
-            )
-    folder = shlex.quote(str(bundle.folder))
-    results.print(
-        f"Wrote {folder}. Next: steerline {'serve' if manifest.trained else 'bench'} {folder}"
-    )
-
-
-def _row(variant: "Variant") -> list[str]:
-    row = [variant.precision, "failed" if variant.rejected else "passed"]
-    if variant.evidence is None:
-        return [variant.precision, "not run"]
-    error, paired = variant.evidence.error, variant.evidence.closed_loop
-    row += [f"{amount / max(error.spread, 1e-12):.1%}" for amount in (error.rms, error.largest)]
-    return row + (
-        [f"{paired.crashes} ({paired.float32_crashes}) of {paired.episodes}"] if paired else []
-    )

@@ -8,6 +8,7 @@ import typer
 from . import (
     bench,
     demo,
+    doctor,
     drive,
     export,
     generate,
@@ -61,6 +62,8 @@ def _explain(error: Exception) -> str | None:
 
     if isinstance(error, ModuleNotFoundError) and error.name in _TRAIN_EXTRA:
         return str(MissingExtraError(error.name, "train"))
+    if isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime":
+        return str(MissingExtraError(error.name, "cpu"))
     if isinstance(error, OSError) and error.strerror:
         return (
             f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and disk."
@@ -81,6 +84,7 @@ def steerline() -> None:
         "stress": stress.stress,
         "pilot": pilot.pilot,
         "replay": replay.replay,
+        "doctor": doctor.doctor,
     }
     app = _program("Train, export, serve and test camera-to-steering networks.", commands)
     app.add_typer(_program("Drives on disk.", {"generate": generate.generate}), name="traces")

@@ -16,11 +16,14 @@ Target = Annotated[
     ),
 ]
 EngineName = Annotated[
-    str | None, Option(help="openvino or onnxruntime. By default the fastest here.")
+    str | None, Option(help="One from `steerline doctor`. By default the fastest here.")
 ]
 PrecisionName = Annotated[
     str | None,
-    Option(help="float32, bfloat16 or int8. By default the fastest that passed the gate."),
+    Option(help="float32, bfloat16, float16 or int8. By default the fastest that passed the gate."),
+]
+TrustEngines = Annotated[
+    bool, Option("--trust-engines", help="Load the TensorRT engines in the bundle. They are code.")
 ]
 AllowUntrained = Annotated[
     bool, Option("--allow-untrained", help="Accept a bundle with random weights.")

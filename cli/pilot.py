@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 from .console import errors
-from .options import AllowUntrained, EngineName, PrecisionName, Record, RecordMegabytes
+from .options import (
+    AllowUntrained,
+    EngineName,
+    PrecisionName,
+    Record,
+    RecordMegabytes,
+    TrustEngines,
+)
 
 if TYPE_CHECKING:
     from ..client.vehicle.cameras import FrameSource
@@ -41,6 +48,7 @@ def pilot(
     record_megabytes: RecordMegabytes = 2000,
     engine: EngineName = None,
     precision: PrecisionName = None,
+    trust_engines: TrustEngines = False,
     allow_untrained: AllowUntrained = False,
 ) -> None:
     """Steer from a camera. This is research software: use it with a safety driver."""
@@ -63,6 +71,7 @@ def pilot(
                 target,
                 engine=engine,
                 precision=precision,
+                trust_engines=trust_engines,
                 allow_untrained=allow_untrained,
                 for_vehicle=True,
             )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .console import errors, print_json, print_table, results
-from .options import AllowUntrained, EngineName, Json, PrecisionName, Target
+from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, TrustEngines
 
 if TYPE_CHECKING:
     from ..runtime.command import Command
@@ -23,6 +23,7 @@ def replay(
     ] = None,
     engine: EngineName = None,
     precision: PrecisionName = None,
+    trust_engines: TrustEngines = False,
     allow_untrained: AllowUntrained = False,
     as_json: Json = False,
 ) -> None:
@@ -32,7 +33,11 @@ def replay(
     from ..benchmarks.replay import replay as run
 
     with open_target(
-        target, engine=engine, precision=precision, allow_untrained=allow_untrained
+        target,
+        engine=engine,
+        precision=precision,
+        trust_engines=trust_engines,
+        allow_untrained=allow_untrained,
     ) as driver:
         replayed = run(recording, driver, tolerance=tolerance)
     if plot:

@@ -5,7 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import AllowUntrained, EngineName, PrecisionName, Record, RecordMegabytes
+from .options import (
+    AllowUntrained,
+    EngineName,
+    PrecisionName,
+    Record,
+    RecordMegabytes,
+    TrustEngines,
+)
 
 
 def serve(
@@ -25,6 +32,7 @@ def serve(
     record_megabytes: RecordMegabytes = 2000,
     engine: EngineName = None,
     precision: PrecisionName = None,
+    trust_engines: TrustEngines = False,
     allow_untrained: AllowUntrained = False,
 ) -> None:
     """Answer camera frames with steering commands. SIGHUP swaps in what BUNDLE then holds."""
@@ -39,6 +47,7 @@ def serve(
         grpc_port=grpc_port,
         engine=engine,
         precision=precision,
+        trust_engines=trust_engines,
         allow_untrained=allow_untrained,
         tls_cert=tls_cert,
         tls_key=tls_key,

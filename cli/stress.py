@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import EngineName, Json, PrecisionName
+from .options import EngineName, Json, PrecisionName, TrustEngines
 
 
 def stress(
@@ -18,6 +18,7 @@ def stress(
     ] = 5.0,
     engine: EngineName = None,
     precision: PrecisionName = None,
+    trust_engines: TrustEngines = False,
     as_json: Json = False,
 ) -> None:
     """Time a vehicle's stream while the service is killed, stopped, flooded, and run for long."""
@@ -26,7 +27,12 @@ def stress(
     from ..server import ServiceSettings, launched
 
     settings = ServiceSettings(
-        bundle=str(bundle), port=0, engine=engine, precision=precision, allow_untrained=True
+        bundle=str(bundle),
+        port=0,
+        engine=engine,
+        precision=precision,
+        trust_engines=trust_engines,
+        allow_untrained=True,
     )
     with progress_bars() as progress:
         progress("Faults", 0, 1)

@@ -2,5 +2,6 @@
 
 from .bundling import export_onnx, export_run, export_untrained
 from .conventions import Conventions
+from .tensor_rt import TensorRtTarget
 
-__all__ = ["Conventions", "export_onnx", "export_run", "export_untrained"]
+__all__ = ["Conventions", "TensorRtTarget", "export_onnx", "export_run", "export_untrained"]

@@ -28,18 +28,20 @@ from ..train.models import SteeringNetwork, find_architecture
 from ..train.samples import Samples
 from ..train.split import split_road
 from .conventions import Conventions
+from .float16 import write_float16
 from .foreign import ForeignNetwork
 from .gate import Gate
 from .int8 import CALIBRATION_VIEWS, write_int8
+from .tensor_rt import ENGINE_FILES, TensorRtTarget
 from .to_onnx import write_onnx
 
 PROBES = 256
-INT8_FILE = "model.int8.onnx"
-# bfloat16 is a mode in which an engine runs the float32 file.
-_VARIANTS = (
-    Variant("float32", MODEL_FILE),
-    Variant("bfloat16", MODEL_FILE),
-    Variant("int8", INT8_FILE),
+_FLOAT32 = Variant("float32", MODEL_FILE)
+_BFLOAT16 = Variant("bfloat16", MODEL_FILE)  # a mode in which an engine runs the float32 file
+_INT8 = Variant("int8", "model.int8.onnx")
+_GPU_VARIANTS = (
+    Variant("float16", "model.float16.onnx"),
+    Variant("int8", "model.int8-symmetric.onnx", symmetric=True),
 )
 _LIBRARIES = ("steerline", "torch", "timm", "onnx", "openvino")
 
@@ -61,12 +63,13 @@ def export_run(
     *,
     traces: Sequence[Path] = (),
     all_variants: bool = False,
+    tensorrt: TensorRtTarget | None = None,
     progress: Progress = silent,
 ) -> Bundle:
     """Export, make the variants, and keep those that pass the gate.
 
     `traces` says where the run's traces are, if they have moved. `all_variants` gates bfloat16 even
-    where that is slow and int8 has beaten it.
+    where that is slow and int8 has beaten it. `tensorrt` adds the variants for GPUs, and engines.
     """
     settings = run.settings
     with _staged_bundle(Path(out)) as folder:
@@ -84,7 +87,7 @@ def export_run(
             partial(predict, network),
             provenance,
         )
-        manifest = _gated(source, folder, roads, settings.recipe, all_variants, progress)
+        manifest = _gated(source, folder, roads, settings.recipe, all_variants, tensorrt, progress)
     return Bundle(Path(out), manifest)
 
 
@@ -96,6 +99,7 @@ def export_onnx(
     out: str | Path,
     *,
     all_variants: bool = False,
+    tensorrt: TensorRtTarget | None = None,
     progress: Progress = silent,
 ) -> Bundle:
     """Wrap a network trained elsewhere, and gate it on `traces`.
@@ -116,7 +120,7 @@ def export_onnx(
             provenance,
         )
         roads = Road(found, calibration), Road(found, validation)
-        manifest = _gated(source, folder, roads, named_recipe(), all_variants, progress)
+        manifest = _gated(source, folder, roads, named_recipe(), all_variants, tensorrt, progress)
     return Bundle(Path(out), manifest)
 
 
@@ -126,18 +130,19 @@ def _gated(
     roads: tuple[Road, Road],
     recipe: Recipe,
     all_variants: bool,
+    tensorrt: TensorRtTarget | None,
     progress: Progress,
 ) -> Manifest:
     training, held_out = (Samples(road, recipe, progress) for road in roads)
     calibration = training.plain(CALIBRATION_VIEWS, seed=0)[0]
-    _write_models(source.write, folder, calibration, progress)
+    written = _write_models(source.write, folder, calibration, tensorrt, progress)
     draft = Manifest(
         trained=True,
         camera=held_out.road.camera,
         vehicle=held_out.road.vehicle,
         limits=Limits(trained_curvature=training.label_statistics()[1]),
         provenance=msgspec.structs.replace(source.provenance, validation=held_out.road.stretches),
-        variants=_VARIANTS,
+        variants=written,
         checksums=_checksums(folder),
     )
     gate = Gate(folder, draft, held_out, progress)
@@ -148,20 +153,19 @@ def _gated(
             f"The exported model does not match {source.name}: {float32.rejected}. No bundle was "
             f"written. {source.advice}"
         )
-    int8 = Variant("int8", INT8_FILE, None, "it has no layer worth quantising")
-    if INT8_FILE in draft.checksums:
-        int8 = gate.judge(draft.variant("int8"))
-    variants = (
-        float32,
-        gate.judge(draft.variant("bfloat16"), None if all_variants else int8),
-        int8,
-    )
-    return _seal(
-        folder, msgspec.structs.replace(draft, variants=variants), probes, gate.reference[:PROBES]
-    )
+    lower = [variant if variant.rejected else gate.judge(variant) for variant in written[2:]]
+    variants = (float32, gate.judge(_BFLOAT16, None if all_variants else lower[0]), *lower)
+    judged = msgspec.structs.replace(draft, variants=variants)
+    return _seal(folder, judged, probes, gate.reference[:PROBES], tensorrt, progress)
 
 
-def export_untrained(architecture: str, out: str | Path, *, progress: Progress = silent) -> Bundle:
+def export_untrained(
+    architecture: str,
+    out: str | Path,
+    *,
+    tensorrt: TensorRtTarget | None = None,
+    progress: Progress = silent,
+) -> Bundle:
     """Random weights, for sizing hardware. It skips the gate, and never replaces a trained bundle."""
     chosen, recipe = find_architecture(architecture), named_recipe()
     if (Path(out) / MANIFEST_FILE).exists() and read_manifest(Path(out)).trained:
@@ -173,17 +177,17 @@ def export_untrained(architecture: str, out: str | Path, *, progress: Progress =
         torch.manual_seed(recipe.seed)
         network = SteeringNetwork(chosen, recipe).eval()
         probes = np.random.default_rng(recipe.seed).integers(0, 256, (32, *VIEW_SHAPE), np.uint8)
-        _write_models(partial(write_onnx, network), folder, probes, progress)
+        written = _write_models(partial(write_onnx, network), folder, probes, tensorrt, progress)
         draft = Manifest(
             trained=False,
             camera=wide_camera(),
             vehicle=Vehicle(),
             limits=Limits(),
             provenance=_provenance(chosen.name, network.parameter_count(), recipe),
-            variants=tuple(variant for variant in _VARIANTS if (folder / variant.file).exists()),
+            variants=written,
             checksums={},
         )
-        manifest = _seal(folder, draft, probes, predict(network, probes))
+        manifest = _seal(folder, draft, probes, predict(network, probes), tensorrt, progress)
     return Bundle(Path(out), manifest)
 
 
@@ -192,21 +196,36 @@ def _staged_bundle(out: Path) -> contextlib.AbstractContextManager[Path]:
     is_bundle = (out / PROBES_FILE).exists()  # either one may be the file that is damaged
     with contextlib.suppress(BundleError):
         is_bundle |= bool(read_manifest(out))
-    own = (
-        {MANIFEST_FILE, PROBES_FILE, *(variant.file for variant in _VARIANTS)} if is_bundle else ()
-    )
-    return staged_folder(out, replaces=own)
+    models = (variant.file for variant in (_FLOAT32, _INT8, *_GPU_VARIANTS))
+    own = {MANIFEST_FILE, PROBES_FILE, *models, *ENGINE_FILES.values()}
+    return staged_folder(out, replaces=own if is_bundle else ())
 
 
 def _write_models(
-    write: Callable[[Path], None], folder: Path, calibration: Pixels, progress: Progress
-) -> None:
-    task = "Writing ONNX and int8"
-    progress(task, 0, 2)
-    write(folder / MODEL_FILE)
-    progress(task, 1, 2)
-    write_int8(folder / MODEL_FILE, folder / INT8_FILE, calibration)
-    progress(task, 2, 2)
+    write: Callable[[Path], None],
+    folder: Path,
+    calibration: Pixels,
+    tensorrt: TensorRtTarget | None,
+    progress: Progress,
+) -> tuple[Variant, ...]:
+    """Float32 and bfloat16, then int8, then any for GPUs."""
+    task, source = "Writing ONNX files", folder / MODEL_FILE
+    lower = [_INT8, *(_GPU_VARIANTS if tensorrt else ())]
+    progress(task, 0, len(lower) + 1)
+    write(source)
+    for index, variant in enumerate(lower):
+        progress(task, index + 1, len(lower) + 1)
+        target = folder / variant.file
+        if variant.precision == "float16":
+            write_float16(source, target)
+        else:
+            write_int8(source, target, calibration, symmetric=variant.symmetric)
+        if not target.exists():
+            lower[index] = msgspec.structs.replace(
+                variant, rejected="it has no layer worth quantising"
+            )
+    progress(task, len(lower) + 1, len(lower) + 1)
+    return (_FLOAT32, _BFLOAT16, *lower)
 
 
 def _provenance(architecture: str, parameters: int, recipe: Recipe | Conventions) -> Provenance:
@@ -222,12 +241,21 @@ def _checksums(folder: Path) -> dict[str, str]:
     return {path.name: checksum(path) for path in sorted(folder.iterdir())}
 
 
-def _seal(folder: Path, draft: Manifest, probes: Pixels, expected: Floats) -> Manifest:
+def _seal(
+    folder: Path,
+    draft: Manifest,
+    probes: Pixels,
+    expected: Floats,
+    tensorrt: TensorRtTarget | None,
+    progress: Progress,
+) -> Manifest:
+    engines = tensorrt.build(folder, draft, probes, expected, progress) if tensorrt else ()
     served = {variant.file for variant in draft.variants if not variant.rejected}
+    served |= {engine.file for engine in engines if not engine.rejected}
     for path in list(folder.iterdir()):
         if path.name not in served:
             path.unlink()
     np.savez_compressed(folder / PROBES_FILE, image=probes, curvature=expected)
-    manifest = msgspec.structs.replace(draft, checksums=_checksums(folder))
+    manifest = msgspec.structs.replace(draft, engines=engines, checksums=_checksums(folder))
     write_document(folder / MANIFEST_FILE, manifest)
     return manifest

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from ..runtime.arrays import Floats, Pixels
@@ -98,19 +99,19 @@ class Gate:
     def judge(self, variant: Variant, rival: Variant | None = None) -> Variant:
         """With a `rival` that passed and runs faster, a long check is saved by leaving `variant` out."""
         precision = variant.precision
-        if precision not in BulkEngine.precisions():
-            return Variant(
-                precision, variant.file, None, "the machine that exported it could not check it"
-            )
+
+        def judged(evidence: Evidence | None, objection: str) -> Variant:
+            return msgspec.structs.replace(variant, evidence=evidence, rejected=objection)
+
+        if precision == "bfloat16" and precision not in BulkEngine.precisions():
+            return judged(None, "the machine that exported it could not check it")
         engine = self._engine(variant)
         if rival is not None and not rival.rejected and self._outrun(engine, rival):
             reason = f"{rival.precision} passed and was faster, so it was not gated; --all-variants does that"
-            return Variant(precision, variant.file, None, reason)
+            return judged(None, reason)
         error = OutputError.between(self._outputs(engine), self.reference)
         if objection := error.objection(precision):
-            return Variant(
-                precision, variant.file, Evidence(BulkEngine.name, VIEWS, error), objection
-            )
+            return judged(Evidence(BulkEngine.name, VIEWS, error), objection)
         baseline, result = self._float32_score, self._drive(engine)
         paired = PairedEpisodes(
             episodes=EPISODES,
@@ -119,8 +120,9 @@ class Gate:
             offset_rise=result.mean_offset - baseline.mean_offset,
             informative=2 * baseline.crashes <= EPISODES,
         )
-        evidence = Evidence(BulkEngine.name, VIEWS, error, paired)
-        return Variant(precision, variant.file, evidence, closed_loop_objection(paired))
+        return judged(
+            Evidence(BulkEngine.name, VIEWS, error, paired), closed_loop_objection(paired)
+        )
 
     def _outrun(self, engine: Engine, rival: Variant) -> bool:
         sample = self.views[:_VIEWS_AT_ONCE]

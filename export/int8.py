@@ -15,7 +15,7 @@ CALIBRATION_VIEWS = 768  # a third set the ranges, and the rest choose among the
 # Clipping rare activations buys finer steps for the common ones, at the risk of a large error.
 _ATTEMPTS = ((16, False), (64, True), (32, True))
 _COMFORTABLE_STRAIN = 0.6
-_WEIGHTED = ["Conv", "Gemm", "MatMul"]
+WEIGHTED = ["Conv", "Gemm", "MatMul"]
 
 
 class _Batches:
@@ -30,7 +30,7 @@ class _Batches:
 
 def _layers_to_quantise(source: Path) -> list[str]:
     """Not the first, the last, or depthwise ones: they do little work, and rounding harms them most."""
-    layers = [node for node in onnx.load(source).graph.node if node.op_type in _WEIGHTED][1:-1]
+    layers = [node for node in onnx.load(source).graph.node if node.op_type in WEIGHTED][1:-1]
     return [
         node.name
         for node in layers
@@ -38,10 +38,11 @@ def _layers_to_quantise(source: Path) -> list[str]:
     ]
 
 
-def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
+def write_int8(source: Path, target: Path, calibration: Pixels, *, symmetric: bool = False) -> None:
     """Tries other ways to set the ranges while the best so far is near the gate's bounds.
 
-    Writes nothing for a network with no layer to quantise.
+    Writes nothing for a network with no layer to quantise. TensorRT takes only `symmetric` ranges,
+    which waste a bit wherever activations are never negative.
     """
     layers = _layers_to_quantise(source)
     if not layers:
@@ -50,7 +51,7 @@ def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
     reference = BulkEngine(source, "float32").run(judging)
     attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
     for batch_size, clipped in _ATTEMPTS:
-        _quantise(source, attempt, layers, ranging, batch_size, clipped)
+        _quantise(source, attempt, layers, _Batches(ranging, batch_size), clipped, symmetric)
         strain = OutputError.between(BulkEngine(attempt, "int8").run(judging), reference).strain
         if strain < least:
             least = strain
@@ -61,7 +62,7 @@ def write_int8(source: Path, target: Path, calibration: Pixels) -> None:
 
 
 def _quantise(
-    source: Path, target: Path, layers: list[str], views: Pixels, batch_size: int, clipped: bool
+    source: Path, target: Path, layers: list[str], batches: _Batches, clipped: bool, symmetric: bool
 ) -> None:
     from onnxruntime import quantization  # here, after the runtime has turned its usage reports off
 
@@ -70,13 +71,16 @@ def _quantise(
         quantization.quantize_static(
             source,
             target,
-            _Batches(views, batch_size),
-            op_types_to_quantize=_WEIGHTED,
+            batches,
+            op_types_to_quantize=WEIGHTED,
             nodes_to_quantize=layers,
             per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
+            activation_type=quantization.QuantType.QInt8
+            if symmetric
+            else quantization.QuantType.QUInt8,
             extra_options={
-                "OpTypesToExcludeOutputQuantization": _WEIGHTED,
+                "OpTypesToExcludeOutputQuantization": WEIGHTED,
+                "ActivationSymmetric": symmetric,
                 "QuantizeBias": False,
                 "CalibMovingAverage": clipped,
             },

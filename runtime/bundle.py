@@ -32,20 +32,34 @@ def check_trained(manifest: Manifest, name: object, allow_untrained: bool) -> No
 class Bundle:
     folder: Path
     manifest: Manifest
+    trust_engines: bool = False
 
     @classmethod
-    def open(cls, folder: Path, *, allow_untrained: bool = False) -> "Bundle":
-        """Read the manifest, and check every file against it."""
+    def open(
+        cls, folder: Path, *, allow_untrained: bool = False, trust_engines: bool = False
+    ) -> "Bundle":
+        """Read the manifest, and check every file that may be used against it."""
         manifest = read_manifest(folder)
         check_trained(manifest, folder, allow_untrained)
-        served = (variant.file for variant in manifest.variants if not variant.rejected)
+        engines = manifest.engines if trust_engines else ()
+        served = [variant.file for variant in manifest.variants if not variant.rejected]
+        served += [engine.file for engine in engines if not engine.rejected]
         present = {entry.name for entry in folder.iterdir() if entry.is_file()}
         for name in sorted({MODEL_FILE, PROBES_FILE, *served}):
             if name not in present:
                 raise BundleError(f"{folder / name} is missing. {_CURE}")
             if checksum(folder / name) != manifest.checksums.get(name):
                 raise BundleError(f"{folder / name} does not match its checksum. {_CURE}")
-        return cls(folder, manifest)
+        return cls(folder, manifest, trust_engines)
+
+    def trusted_engines(self, library: str, precision: str) -> list[Path]:
+        """An engine is code, and its checksum comes from the same sender. So by default, none."""
+        return [
+            self.folder / engine.file
+            for engine in self.manifest.engines
+            if self.trust_engines
+            and (engine.library, engine.precision, engine.rejected) == (library, precision, "")
+        ]
 
     def probes(self) -> tuple[Pixels, Floats]:
         """Views, and the curvature that float32 gave for each at export."""

@@ -5,14 +5,17 @@ import hashlib
 import logging
 import statistics
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
 from .arrays import Floats, Pixels
 from .bundle import Bundle
 from .engines import ENGINES, Engine, EngineSpec
-from .errors import EngineError, MissingExtraError
+from .engines.cuda import find_gpu
+from .errors import EngineError
 from .hardware import this_machine, usable_cores
+from .manifest import Precision
 from .pacing import FRAME_RATE, WALL_TIMER, Timer, paced
 from .parity import OutputError
 from .storage import cache_folder, write_document
@@ -37,10 +40,13 @@ def choose_engine(
     specs = _candidates(bundle, engine, precision)
     views, expected = bundle.probes()
     record = _record_path(bundle, specs)
-    with contextlib.suppress(OSError, msgspec.DecodeError):
+    with contextlib.suppress(OSError, msgspec.DecodeError, EngineError):
         remembered = msgspec.json.decode(record.read_bytes(), type=EngineSpec)
         if remembered in specs:
-            return _warm(bundle, remembered, views)
+            chosen = _warm(bundle, remembered, views)
+            # A GPU's engine may have been built anew, and no two builds round alike.
+            if not (chosen.on_gpu and _probe(bundle, chosen, views, expected)):
+                return chosen
 
     _log.info("Timing %d ways to run this bundle (once per machine)", len(specs))
     objections = []
@@ -52,9 +58,10 @@ def choose_engine(
             costs[spec] = latency / THREAD_GAIN ** (spec.threads.bit_length() - 1)
         except EngineError as error:
             objections.append(str(error))
+            _log.warning("%s", error)
     for spec in sorted(costs, key=costs.__getitem__):
         chosen = _warm(bundle, spec, views)
-        objection = _probe(chosen, views, expected) if bundle.manifest.trained else ""
+        objection = _probe(bundle, chosen, views, expected)
         if not objection:
             write_document(record, spec)
             return chosen
@@ -68,23 +75,23 @@ def choose_engine(
 
 def _candidates(bundle: Bundle, engine: str | None, precision: str | None) -> list[EngineSpec]:
     if engine is None:
-        kinds = [kind for kind in ENGINES.values() if kind.installed()]
+        kinds = [kind for kind in ENGINES.values() if not kind.obstacle()]
     elif engine not in ENGINES:
         raise EngineError(f"There is no engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
-    elif not ENGINES[engine].installed():
-        raise MissingExtraError(engine, ENGINES[engine].extra)
+    elif obstacle := ENGINES[engine].obstacle():
+        raise EngineError(f"{obstacle}\n`steerline doctor` shows what can run here.")
     else:
         kinds = [ENGINES[engine]]
-    variants = (
-        bundle.manifest.variants if precision is None else [bundle.manifest.variant(precision)]
-    )
+    if precision and not any(kind.offered(bundle.manifest, precision) for kind in kinds):
+        kinds[0].variant(bundle.manifest, precision)  # raises, with the reason
     specs = [
-        EngineSpec(kind.name, variant.precision, threads)
-        for variant in reversed(variants)  # the likely winners first, so that losers end early
+        EngineSpec(kind.name, each, threads)
+        for each in reversed(get_args(Precision))  # likely winners first, so that losers end early
         for kind in kinds
-        for threads in (1, 2, 4)
-        if not variant.rejected
-        and variant.precision in kind.precisions()
+        for threads in ((1,) if kind.on_gpu else (1, 2, 4))
+        if precision in (None, each)
+        and each in kind.precisions()
+        and kind.offered(bundle.manifest, each)
         and threads <= usable_cores()
     ]
     if not specs:
@@ -97,17 +104,17 @@ def _candidates(bundle: Bundle, engine: str | None, precision: str | None) -> li
 
 def _record_path(bundle: Bundle, specs: list[EngineSpec]) -> Path:
     versions = [ENGINES[spec.name].version() for spec in specs]
-    key = msgspec.json.encode([bundle.manifest.checksums, this_machine(), specs, versions])
+    machine = this_machine(), find_gpu()
+    key = msgspec.json.encode([bundle.manifest.checksums, machine, specs, versions])
     return cache_folder("engines") / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
 
 
 def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:
-    model = bundle.folder / bundle.manifest.variant(spec.precision).file
     try:
-        engine = ENGINES[spec.name](model, spec)
+        engine = ENGINES[spec.name].open(bundle, spec)
         engine.run(views[:WARM_UP_FRAMES])
     except Exception as error:  # the libraries share no narrower base class
-        raise EngineError(f"{spec} cannot run {model.name}: {error}") from error
+        raise EngineError(f"{spec} cannot run: {error}") from error
     return engine
 
 
@@ -123,5 +130,7 @@ def _latency(engine: Engine, views: Pixels, leader: float, timer: Timer) -> floa
     return statistics.median(seconds)
 
 
-def _probe(engine: Engine, views: Pixels, expected: Floats) -> str:
+def _probe(bundle: Bundle, engine: Engine, views: Pixels, expected: Floats) -> str:
+    if not bundle.manifest.trained:
+        return ""
     return OutputError.between(engine.run(views), expected).objection(engine.spec.precision)

@@ -1,5 +1,6 @@
 """The errors that a user can cause. Each message names the cause and the cure."""
 
+import importlib.util
 import math
 
 
@@ -51,6 +52,8 @@ class MissingExtraError(SteerlineError):
     """A part of Steerline was used without the extra that it needs."""
 
     def __init__(self, package: str, extra: str) -> None:
+        if extra == "train" and importlib.util.find_spec("onnxruntime") is None:
+            extra = "cpu,train"  # export needs one of its two builds, which exclude each other
         super().__init__(
             f"{package} is not installed. In Steerline's folder, run: pip install '.[{extra}]'"
         )

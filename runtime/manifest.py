@@ -14,7 +14,7 @@ MANIFEST_FILE = "manifest.json"
 MODEL_FILE = "model.onnx"
 PROBES_FILE = "probes.npz"
 
-Precision = Literal["float32", "bfloat16", "int8"]
+Precision = Literal["float32", "bfloat16", "float16", "int8"]
 
 
 class Stretch(msgspec.Struct, frozen=True):
@@ -57,6 +57,25 @@ class Variant(msgspec.Struct, frozen=True):
     file: str
     evidence: Evidence | None = None  # None: the gate was skipped, or could not run it
     rejected: str = ""  # why it may not be served; its file is then left out
+    symmetric: bool = False  # int8 as TensorRT takes it
+
+    @property
+    def name(self) -> str:
+        return f"{self.precision} for TensorRT" if self.symmetric else self.precision
+
+
+class BuiltEngine(msgspec.Struct, frozen=True):
+    """A TensorRT engine in the bundle. Loading one runs its code."""
+
+    file: str
+    library: str
+    version: str
+    precision: Precision
+    gpus: tuple[str, ...]  # compute capabilities, such as "sm89"
+    has_run: bool  # if not, only its ONNX file has been checked, and on a CPU
+    run_on: str = ""
+    error: OutputError | None = None  # on the probes
+    rejected: str = ""  # its file is then left out
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -68,16 +87,26 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     provenance: Provenance
     variants: tuple[Variant, ...]
     checksums: dict[str, str]  # SHA-256 of every other file
+    engines: tuple[BuiltEngine, ...] = ()
 
-    def variant(self, precision: str) -> Variant:
+    def variants_for(self, *, symmetric: bool) -> dict[str, Variant]:
+        """By precision, for an engine that takes that kind of int8."""
+        return {
+            variant.precision: variant
+            for variant in self.variants
+            if variant.precision != "int8" or variant.symmetric == symmetric
+        }
+
+    def variant(self, precision: str, *, symmetric: bool = False) -> Variant:
         """The variant of that precision, if it may be served."""
-        usable = {variant.precision: variant for variant in self.variants if not variant.rejected}
-        for variant in self.variants:
-            if variant.precision == precision:
-                if not variant.rejected:
-                    return variant
-                problem = f"The {precision} variant may not be served: {variant.rejected}."
-                break
+        variants = self.variants_for(symmetric=symmetric)
+        if precision not in variants:
+            problem = f"The bundle has no {precision} variant"
+            if precision == "float16" or (precision == "int8" and symmetric):
+                problem += " for a GPU, which export-model --target tensorrt makes"
+        elif variants[precision].rejected:
+            problem = f"The {precision} variant may not be served: {variants[precision].rejected}"
         else:
-            problem = f"The bundle has no {precision} variant."
-        raise EngineError(f"{problem} Choose from: {', '.join(usable)}.")
+            return variants[precision]
+        usable = (name for name, variant in variants.items() if not variant.rejected)
+        raise EngineError(f"{problem}. Choose from: {', '.join(usable)}.")

@@ -28,7 +28,7 @@ class Pilot(Driver):
         channels: Channels,
         clock: Clock = time.monotonic,
     ) -> None:
-        checksum = manifest.checksums[manifest.variant(engine.spec.precision).file]
+        checksum = manifest.checksums[engine.variant(manifest, engine.spec.precision).file]
         identity = f"{_digest(manifest.camera)}-{_digest([manifest, engine.spec])}"
         deployment = Deployment(manifest, engine.spec, engine.version(), checksum, identity)
         super().__init__(deployment, channels, clock)
@@ -43,10 +43,13 @@ class Pilot(Driver):
         engine: str | None = None,
         precision: str | None = None,
         allow_untrained: bool = False,
+        trust_engines: bool = False,
         clock: Clock = time.monotonic,
     ) -> "Pilot":
         """Open a bundle on the fastest engine that passes its probes here, or on the one named."""
-        opened = Bundle.open(Path(bundle), allow_untrained=allow_untrained)
+        opened = Bundle.open(
+            Path(bundle), allow_untrained=allow_untrained, trust_engines=trust_engines
+        )
         chosen = choose_engine(opened, engine=engine, precision=precision)
         return cls(opened.manifest, chosen, channels=channels, clock=clock)
 

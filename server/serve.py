@@ -71,7 +71,11 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda ur
 
 
 def _load(settings: ServiceSettings, doors: Doors, instance: str) -> Model:
-    bundle = Bundle.open(Path(settings.bundle), allow_untrained=settings.allow_untrained)
+    bundle = Bundle.open(
+        Path(settings.bundle),
+        allow_untrained=settings.allow_untrained,
+        trust_engines=settings.trust_engines,
+    )
     engine = choose_engine(bundle, engine=settings.engine, precision=settings.precision)
     pilot = Pilot(bundle.manifest, engine, channels="rgb")
     description = describe(

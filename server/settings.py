@@ -13,6 +13,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     engine: str | None = None
     precision: str | None = None
     allow_untrained: bool = False
+    trust_engines: bool = False  # load TensorRT engines that came in the bundle
     tls_cert: str | None = None  # PEM files
     tls_key: str | None = None
     record: str | None = None  # a folder for the flight recorder

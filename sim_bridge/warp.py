@@ -21,7 +21,8 @@ class Warper:
         self._from_ray = np.linalg.inv(self._to_ray)
         rows, columns = np.mgrid[: size[1], : size[0]]
         upward = self._to_ray[2]
-        sky = upward[0] * columns + upward[1] * rows + upward[2] >= 0
+        self.sky: Mask = upward[0] * columns + upward[1] * rows + upward[2] >= 0
+        sky = self.sky
         self._sky = sky[: np.flatnonzero(sky.any(axis=1)).max(initial=-1) + 1].astype(np.uint8)
 
     def warps(self, offset: Pose, mirrored: Mask | None = None) -> Floats:

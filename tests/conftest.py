@@ -13,6 +13,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    from steerline.runtime.engines.cuda import missing_gpu
+
+    if item.get_closest_marker("gpu") and missing_gpu():
+        pytest.skip(missing_gpu())
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -49,6 +56,18 @@ def bundle(run, tmp_path_factory):
     from steerline.export import export_run
 
     return export_run(run, tmp_path_factory.mktemp("bundles") / "steernet")
+
+
+@pytest.fixture(scope="session")
+def gpu_bundle(run, tmp_path_factory):
+    from steerline.export import TensorRtTarget, export_run
+    from steerline.runtime.errors import MissingExtraError
+
+    try:
+        target = TensorRtTarget.find()
+    except MissingExtraError as lacking:
+        pytest.skip(str(lacking))
+    return export_run(run, tmp_path_factory.mktemp("bundles") / "gpu", tensorrt=target)
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Road
 from ..traces import find_traces
 from .curves import PICTURE_FILE, LossBoard, write_curves
+from .device_views import DeviceViews
 from .machine import mixed_precision, tuned_for_training
 from .models import SteeringNetwork, find_architecture
 from .pace import Pace
@@ -103,13 +104,14 @@ def _fit(
 
     validation = held_out.plain(VALIDATION_VIEWS, seed=0)
     gap = min(max(recipe.steps // REPORTS, SHORTEST_REPORT_GAP), LONGEST_REPORT_GAP)
+    device_views = DeviceViews(samples.synthesis, scale.device) if scale.is_cuda else None
     pace = Pace(recipe.steps - first, scale.device)
     with tuned_for_training(), LossBoard(run.folder, history) as board:
         for start in range(first, recipe.steps, gap):
             end = min(start + gap, recipe.steps)
             torch.manual_seed(recipe.seed + start * 1_000_003)  # dropout repeats after a resume
             total = torch.zeros_like(scale)
-            batches = samples.batches(start, end)
+            batches = samples.batches(start, end, device_views)
             for step in range(start, end):
                 optimiser.param_groups[0]["lr"] = recipe.learning_rate_at(step)
                 with pace.step():
@@ -150,11 +152,15 @@ def _check_finite(loss: float, run: Run, step: int) -> None:
 
 
 def train_step(
-    network: SteeringNetwork, optimiser: torch.optim.Optimizer, views: Pixels, labels: Floats
+    network: SteeringNetwork,
+    optimiser: torch.optim.Optimizer,
+    views: Pixels | torch.Tensor,
+    labels: Floats,
 ) -> torch.Tensor:
     device = network.curvature_scale.device
+    targets = torch.from_numpy(labels).to(device, non_blocking=True)
     with mixed_precision(device):
-        errors = network(torch.from_numpy(views).to(device)) - torch.from_numpy(labels).to(device)
+        errors = network(torch.as_tensor(views, device=device)) - targets
     loss: torch.Tensor = (errors / network.curvature_scale).square().mean()
     optimiser.zero_grad()
     loss.backward()

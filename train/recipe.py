@@ -27,9 +27,6 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     offset_spread: float = 0.6  # m
     heading_spread: float = 0.045  # rad
     look_ahead: float = 10.0  # m
-    fit_to_frame: bool = (
-        False  # narrow those spreads for a camera whose views would leave the frame
-    )
     colour_jitter: float = 1.0  # 0 turns it off
     mirror: bool = False
     bend_weight: float = 0.0  # how much more often a typical bend is sampled than a straight
@@ -66,7 +63,7 @@ RECIPES = {
         weight_decay=0.0,
         head="spatial",
         mirror=True,
-        bend_weight=1.0,
+        bend_weight=3.0,
     ),
 }
 

@@ -1,53 +1,30 @@
 """Training samples: views from on and off the driven path, with the steering that recovers."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.camera import VIEW_HEIGHT, VIEW_WIDTH, Camera
 from ..runtime.errors import TraceError
 from ..runtime.hardware import usable_cores
 from ..runtime.progress import Progress, silent
-from ..sim_bridge.poses import Pose
 from ..sim_bridge.road import Placement, Road
-from ..sim_bridge.views import ViewSynthesis
-from ..sim_bridge.warp import Warper
-from ..traces.cache import Margins
-from .augment import jitter_colours
+from ..sim_bridge.views import ViewSynthesis, Warps
+from .augment import Jitter
+from .device_views import DeviceViews
 from .recipe import Recipe
 
 _LARGEST_DRAW = 3.0  # standard deviations
-_FITTED_DRAW = 1.25  # standard deviations that should stay inside the frame
-_LEAST_SHARE = 0.5  # with less, there would be too little to recover from
 _VIEWS_AHEAD = 1024
 _MAX_WORKERS = 4  # more would only queue for the interpreter
-
-
-def share_that_fits(camera: Camera, recipe: Recipe) -> float:
-    """How much of the recipe's spreads keeps most views inside the recorded frame.
-
-    Beyond the frame a view is streaked, and a network learns to read its pose from the streaks,
-    which no real camera has.
-    """
-    warper = Warper(camera, camera.view_to_frame(), (VIEW_WIDTH, VIEW_HEIGHT))
-    moves = Pose(
-        np.zeros(2), np.array([recipe.offset_spread, 0]), np.array([0, recipe.heading_spread])
-    )
-    nearest = warper.warps(moves)[:, 0] @ (VIEW_WIDTH / 2, VIEW_HEIGHT - 1, 1)
-    shift = math.hypot(*(nearest[:, 0] / nearest[:, 2] - VIEW_WIDTH / 2))
-    margins = Margins.around(camera)
-    room = min(margins.left, margins.right) / _FITTED_DRAW
-    return 1.0 if shift <= room else max(room / shift, _LEAST_SHARE)
 
 
 class Samples:
     def __init__(self, road: Road, recipe: Recipe, progress: Progress = silent) -> None:
         self.road = road
         self._recipe = recipe
-        self._share = share_that_fits(road.camera, recipe) if recipe.fit_to_frame else 1.0
         self.synthesis = ViewSynthesis(road, progress)
         labelled = road.distances + recipe.look_ahead <= road.ends[road.stretch_index]
         if not labelled.any():
@@ -66,13 +43,12 @@ class Samples:
 
     def placements(self, count: int, random: np.random.Generator, *, training: bool) -> Placement:
         reach = self._weighted if training else self._even
-        share = self._share if training else 1.0
         frames = np.searchsorted(reach, random.random(count) * reach[-1], side="right")
         offset, heading = random.standard_normal((2, count)).clip(-_LARGEST_DRAW, _LARGEST_DRAW)
         return Placement(
             self.road.distances[frames] + random.random(count) * self._spacing[frames],
-            offset * self._recipe.offset_spread * share,
-            heading * self._recipe.heading_spread * share,
+            offset * self._recipe.offset_spread,
+            heading * self._recipe.heading_spread,
         )
 
     def labels(self, placement: Placement) -> Floats:
@@ -88,20 +64,35 @@ class Samples:
         placement = self.placements(count, np.random.default_rng(seed), training=False)
         return self.synthesis.views(placement), self.labels(placement)
 
-    def batch(self, step: int) -> tuple[Pixels, Floats]:
+    def draw(self, step: int) -> tuple[Warps, Jitter | None, Floats]:
         """A function of the seed and the step alone, so that a resumed run sees the same batches."""
         recipe = self._recipe
         random = np.random.default_rng([recipe.seed, step])
         placement = self.placements(recipe.batch_size, random, training=True)
         mirrored = random.random(recipe.batch_size) < 0.5 * recipe.mirror
-        views = self.synthesis.views(placement, mirrored)
-        if recipe.colour_jitter:
-            jitter_colours(views, recipe.colour_jitter, random)
-        labels = self.labels(placement)
-        return views, np.where(mirrored, -labels, labels)
+        strength, labels = recipe.colour_jitter, self.labels(placement)
+        jitter = Jitter.draw(recipe.batch_size, strength, random) if strength else None
+        return (
+            self.synthesis.warps(placement, mirrored),
+            jitter,
+            np.where(mirrored, -labels, labels),
+        )
 
-    def batches(self, first: int, end: int) -> Iterator[tuple[Pixels, Floats]]:
-        """Made some steps at a time on every core, while PyTorch has no use for them."""
+    def batch(self, step: int) -> tuple[Pixels, Floats]:
+        warps, jitter, labels = self.draw(step)
+        views = self.synthesis.apply(warps)
+        if jitter is not None:
+            jitter.apply(views)
+        return views, labels
+
+    def batches(
+        self, first: int, end: int, device_views: DeviceViews | None = None
+    ) -> Iterator[tuple[Pixels | torch.Tensor, Floats]]:
+        """On the CPU, made some steps at a time on every core, while PyTorch has no use for them."""
+        if device_views is not None:
+            for warps, jitter, labels in map(self.draw, range(first, end)):
+                yield device_views.views(warps, jitter), labels
+            return
         group = max(1, _VIEWS_AHEAD // self._recipe.batch_size)
         with ThreadPoolExecutor(min(usable_cores(), _MAX_WORKERS)) as pool:
             for start in range(first, end, group):

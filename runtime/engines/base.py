@@ -9,7 +9,10 @@ import msgspec
 import numpy as np
 
 from ..arrays import Floats, Pixels
-from ..manifest import Precision
+from ..bundle import Bundle
+from ..errors import MissingExtraError
+from ..manifest import Manifest, Precision, Variant
+from .cuda import missing_gpu
 
 
 class EngineSpec(msgspec.Struct, frozen=True):
@@ -20,19 +23,50 @@ class EngineSpec(msgspec.Struct, frozen=True):
     batch: int = 1
 
     def __str__(self) -> str:
-        return f"{self.name} {self.precision} on {self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.name} {self.precision}" + f" on {self.threads} threads" * (self.threads > 1)
 
 
 class Engine(abc.ABC):
-    name: ClassVar[str]  # also the name of the module that it needs
+    name: ClassVar[str]
+    module: ClassVar[str]  # that it needs
     extra: ClassVar[str]  # the install that brings that module
+    on_gpu: ClassVar[bool] = False
+    symmetric_int8: ClassVar[bool] = False
 
     def __init__(self, model: Path, spec: EngineSpec) -> None:
         self.spec = spec
 
     @classmethod
+    def open(cls, bundle: Bundle, spec: EngineSpec) -> "Engine":
+        return cls(bundle.folder / cls.variant(bundle.manifest, spec.precision).file, spec)
+
+    @classmethod
+    def variant(cls, manifest: Manifest, precision: str) -> Variant:
+        return manifest.variant(precision, symmetric=cls.symmetric_int8)
+
+    @classmethod
+    def offered(cls, manifest: Manifest, precision: str) -> bool:
+        variant = manifest.variants_for(symmetric=cls.symmetric_int8).get(precision)
+        return variant is not None and not variant.rejected
+
+    @classmethod
     def installed(cls) -> bool:
-        return importlib.util.find_spec(cls.name) is not None
+        return importlib.util.find_spec(cls.module) is not None
+
+    @classmethod
+    def obstacle(cls) -> str:
+        """Why it cannot run on this machine, or "" if it can."""
+        lacking = [] if cls.installed() else [str(MissingExtraError(cls.name, cls.extra))]
+        if cls.on_gpu and (reason := missing_gpu()):
+            lacking.insert(0, f"{cls.name} needs a GPU, and {reason}.")
+        if lacking:
+            return " ".join(lacking)
+        if cls.on_gpu:
+            try:
+                cls.version()
+            except (ImportError, OSError) as problem:  # as when it was built for another CUDA
+                return f"{cls.name} cannot be loaded: {problem}."
+        return ""
 
     @classmethod
     @abc.abstractmethod

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -22,16 +23,21 @@ def library() -> ModuleType:
     return module
 
 
+def session_options(spec: EngineSpec) -> Any:
+    options = library().SessionOptions()
+    options.intra_op_num_threads = spec.threads
+    options.log_severity_level = 3
+    options.add_free_dimension_override_by_name("N", spec.batch)
+    return options
+
+
 class OnnxRuntimeEngine(Engine):
-    name = "onnxruntime"
+    name = module = "onnxruntime"
     extra = "cpu"
 
     def __init__(self, model: Path, spec: EngineSpec) -> None:
         super().__init__(model, spec)
-        options = library().SessionOptions()
-        options.intra_op_num_threads = spec.threads
-        options.log_severity_level = 3
-        options.add_free_dimension_override_by_name("N", spec.batch)
+        options = session_options(spec)
         # Workers spin between the operators of a run, but must not burn a core between frames.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = library().InferenceSession(model, options, ["CPUExecutionProvider"])

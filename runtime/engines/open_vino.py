@@ -28,7 +28,7 @@ def _core() -> Any:
 
 
 class OpenVinoEngine(Engine):
-    name = "openvino"
+    name = module = "openvino"
     extra = "all"
 
     def __init__(self, model: Path, spec: EngineSpec, streams: int = 1) -> None:

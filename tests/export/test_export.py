@@ -59,8 +59,8 @@ def scale_last_layer(path, factor):
 def spoil(monkeypatch, writer, factor):
     real = getattr(bundling, writer)
 
-    def spoiled(source, target, *rest):
-        real(source, target, *rest)
+    def spoiled(source, target, *rest, **options):
+        real(source, target, *rest, **options)
         scale_last_layer(target, factor)
 
     monkeypatch.setattr(bundling, writer, spoiled)

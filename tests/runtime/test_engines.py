@@ -11,17 +11,21 @@ from steerline.runtime.pacing import Timer, paced
 
 
 @pytest.mark.parametrize("batch", [1, 4])
-@pytest.mark.parametrize("kind", ENGINES.values())
-def test_every_engine_gives_the_probes_answers(bundle, kind, batch):
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.gpu] * kind.on_gpu) for kind in ENGINES.values()]
+)
+def test_every_engine_gives_the_probes_answers(request, kind, batch):
+    if kind.obstacle():
+        pytest.skip(kind.obstacle())
+    bundle = request.getfixturevalue("gpu_bundle" if kind.on_gpu else "bundle")
     views, expected = bundle.probes()
     assert len(views) == 256
     assert expected.std() > 0.003
     for precision in kind.precisions():
-        file = bundle.folder / bundle.manifest.variant(precision).file
-        outputs = kind(file, EngineSpec(kind.name, precision, batch=batch)).run(views[:30])
+        outputs = kind.open(bundle, EngineSpec(kind.name, precision, batch=batch)).run(views[:30])
         error = np.abs(outputs - expected[:30]).max()
         # A lower precision that matched exactly would not be running in that precision.
-        assert error < 1e-6 if precision == "float32" else 1e-6 < error < 0.25 * expected.std()
+        assert error < 1e-6 if precision == "float32" else 1e-7 < error < 0.25 * expected.std()
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def rigged(monkeypatch, tmp_path):
     """Makes each engine cost what the test says on a fake clock, and err as it says."""
     monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path))
     clock, costs, biases = FakeClock(), {}, {}
-    for kind in ENGINES.values():
+    for kind in [kind for kind in ENGINES.values() if not kind.on_gpu]:
 
         def run(self, views, real=kind.run):
             key = (self.spec.name, self.spec.precision)
@@ -62,6 +66,7 @@ def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged):
     ("pins", "message"),
     [
         ({"engine": "tflite"}, "Choose from: openvino"),
+        ({"precision": "float16"}, "--target tensorrt"),
         ({"precision": "int4"}, "no int4 variant"),
         ({"engine": "onnxruntime", "precision": "bfloat16"}, "bfloat16"),
     ],

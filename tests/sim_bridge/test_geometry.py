@@ -86,8 +86,8 @@ def test_a_warped_view_matches_a_true_render(tmp_path, pitch, roi, offset, turn)
 def test_the_sky_turns_with_the_car_but_does_not_shift(tmp_path):
     road = Road([read_trace(write_trace(tmp_path / "t", 20, roi="60, 50, 156, 270"))])
     synthesis = ViewSynthesis(road)
-    synthesis._images = [
-        np.random.default_rng(0).integers(0, 256, synthesis._images[0].shape, np.uint8)
+    synthesis.images = [
+        np.random.default_rng(0).integers(0, 256, synthesis.images[0].shape, np.uint8)
     ]
     centred, shifted, turned = (
         synthesis.views(p)[0] for p in (at(0.0), at(0.0, 1), at(0.0, 0, 0.1))

@@ -1,12 +1,16 @@
 import json
+import shutil
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from painted import command, road_frame
 from timm.models.swin_transformer import SwinTransformerBlock
 from torch import nn
 
+from steerline.export.float16 import write_float16
+from steerline.export.int8 import write_int8
 from steerline.export.to_onnx import write_onnx
 from steerline.runtime import SteerlineError, preprocess
 from steerline.runtime.engines import ENGINES, EngineSpec
@@ -96,11 +100,28 @@ def test_it_trains_exports_and_runs_on_every_engine(name, views, tmp_path):
     expected = predict(network, views)
     assert expected.std() > 0.005
     write_onnx(network, tmp_path / "model.onnx")
-    for kind in (kind for kind in ENGINES.values() if kind.installed()):
+    for kind in (kind for kind in ENGINES.values() if not kind.obstacle()):
         for batch in (1, 4):
             engine = kind(tmp_path / "model.onnx", EngineSpec(kind.name, "float32", batch=batch))
             np.testing.assert_allclose(engine.run(views), expected, rtol=0, atol=1e-5)
-    (tmp_path / "model.onnx").unlink()
+    check_tensorrt_files(tmp_path / "model.onnx", views, expected, name in SMALLEST)
+    shutil.rmtree(tmp_path)
+
+
+def check_tensorrt_files(source, views, expected, every_precision):
+    """They run on the CPU and agree with float32, and real engines are built from them with no GPU."""
+    half, int8 = source.with_name("half.onnx"), source.with_name("int8.onnx")
+    write_float16(source, half)
+    onnx.checker.check_model(half, full_check=True)
+    if every_precision:
+        write_int8(source, int8, np.tile(views, (3, 1, 1, 1)), symmetric=True)
+    # These weights are random, so int8 is held only to following float32; the gate is for trained ones.
+    for file, bound in ((half, 0.05), (int8, 0.8))[: 1 + every_precision]:
+        outputs = ENGINES["openvino"](file, EngineSpec("openvino", "float32")).run(views)
+        assert 0 < np.std(outputs - expected) < bound * expected.std()
+    if ENGINES["tensorrt-rtx"].installed():
+        for file in (half, int8, source) if every_precision else (half,):
+            assert len(ENGINES["tensorrt-rtx"].build(file, ["sm89"])) > file.stat().st_size / 3
 
 
 def test_the_papers_21_spellings_each_find_their_own():

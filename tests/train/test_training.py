@@ -21,7 +21,7 @@ from steerline.sim_bridge import (
 )
 from steerline.traces import read_trace
 from steerline.train import Run, named_recipe, train
-from steerline.train.augment import jitter_colours
+from steerline.train.augment import Jitter
 from steerline.train.loop import predict
 from steerline.train.models.network import normalise
 from steerline.train.models.trim import trim_padding_taps
@@ -161,9 +161,9 @@ def test_colour_jitter_varies_colour_but_keeps_grey_grey():
     batch = np.full((32, 48, 160, 3), 100, np.uint8)
     batch[:, :24] = (150, 80, 60)
     untouched = batch.copy()
-    jitter_colours(batch, 0.0, np.random.default_rng(0))
+    Jitter.draw(len(batch), 0.0, np.random.default_rng(0)).apply(batch)
     np.testing.assert_array_equal(batch, untouched)
-    jitter_colours(batch, 1.0, np.random.default_rng(0))
+    Jitter.draw(len(batch), 1.0, np.random.default_rng(0)).apply(batch)
     assert np.ptp(batch[:, 30, 0], axis=1).max() <= 2
     assert batch[:, 30, 0, 0].std() > 10
     assert (batch[:, 0, 0, 1].astype(int) - batch[:, 0, 0, 2]).std() > 5

@@ -1,0 +1,58 @@
+"""What export-model says of the bundle that it wrote."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+from .console import print_table, results
+
+if TYPE_CHECKING:
+    from ..runtime.bundle import Bundle
+    from ..runtime.manifest import BuiltEngine, Variant
+
+
+def describe_bundle(bundle: "Bundle") -> None:
+    manifest = bundle.manifest
+    if manifest.trained:
+        headings = ("variant", "gate", "RMS error", "largest", "crashes (float32's)")
+        print_table(headings, [_row(variant) for variant in manifest.variants])
+    for variant in manifest.variants:
+        paired = variant.evidence and variant.evidence.closed_loop
+        if variant.rejected:
+            results.print(f"{variant.name} is left out: {variant.rejected}.")
+        elif paired and not paired.informative:
+            results.print(
+                f"{variant.name}: float32 crashes in most episodes, so they prove nothing."
+            )
+    for engine in manifest.engines:
+        results.print(_about(engine))
+    if manifest.engines:
+        results.print(
+            "An engine is code, so serving loads these only with --trust-engines. Otherwise it "
+            "builds its own. Either way, one must pass the probes on that GPU before it steers."
+        )
+    folder = shlex.quote(str(bundle.folder))
+    results.print(
+        f"Wrote {folder}. Next: steerline {'serve' if manifest.trained else 'bench'} {folder}"
+    )
+
+
+def _row(variant: "Variant") -> list[str]:
+    row = [variant.name, "failed" if variant.rejected else "passed"]
+    if variant.evidence is None:
+        return [variant.name, "not run"]
+    error, paired = variant.evidence.error, variant.evidence.closed_loop
+    row += [f"{amount / max(error.spread, 1e-12):.1%}" for amount in (error.rms, error.largest)]
+    return row + (
+        [f"{paired.crashes} ({paired.float32_crashes}) of {paired.episodes}"] if paired else []
+    )
+
+
+def _about(engine: "BuiltEngine") -> str:
+    built = (
+        f"{engine.file}: built by {engine.library} {engine.version} for {', '.join(engine.gpus)}."
+    )
+    if engine.rejected:
+        return f"{built} It is left out: on {engine.run_on}, {engine.rejected}."
+    return f"{built} " + (
+        f"It ran on {engine.run_on}." if engine.has_run else "It has NOT been run."
+    )

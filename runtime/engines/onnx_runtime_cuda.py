@@ -1,0 +1,66 @@
+"""ONNX Runtime's CUDA provider, with bound buffers and a CUDA graph."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Floats, Pixels
+from ..camera import VIEW_SHAPE
+from ..errors import EngineError
+from ..manifest import Precision
+from .base import Engine, EngineSpec
+from .onnx_runtime import library, session_options
+
+PROVIDER = "CUDAExecutionProvider"
+DEVICE = "cuda"
+OPTIONS = {"enable_cuda_graph": "1", "use_tf32": "0"}  # TF32 would round float32 to 10 bits
+
+
+class OnnxRuntimeCudaEngine(Engine):
+    name = "onnxruntime-cuda"
+    module = "onnxruntime"
+    extra = "gpu"
+    on_gpu = True
+
+    def __init__(self, model: Path, spec: EngineSpec) -> None:
+        super().__init__(model, spec)
+        # It keeps one graph for each thread that calls it, and a service has many threads.
+        self._thread = ThreadPoolExecutor(1, "onnxruntime-cuda")
+        self._thread.submit(self._start, model).result()
+
+    @classmethod
+    def installed(cls) -> bool:
+        return super().installed() and PROVIDER in library().get_available_providers()
+
+    @classmethod
+    def version(cls) -> str:
+        return str(library().__version__)
+
+    @classmethod
+    def precisions(cls) -> tuple[Precision, ...]:
+        return ("float32", "float16")
+
+    def _start(self, model: Path) -> None:
+        ort, batch = library(), self.spec.batch
+        ort.preload_dlls()  # CUDA and cuDNN, where pip put them
+        self._session = ort.InferenceSession(
+            model, session_options(self.spec), [(PROVIDER, OPTIONS)], enable_fallback=False
+        )
+        self._session.disable_fallback()
+        if self._session.get_providers()[0] != PROVIDER:
+            raise EngineError("ONNX Runtime could not load CUDA or cuDNN, and would use the CPU")
+        on_device = ort.OrtValue.ortvalue_from_shape_and_type
+        self._input = on_device([batch, *VIEW_SHAPE], np.uint8, DEVICE, 0)
+        self._output = on_device([batch], np.float32, DEVICE, 0)
+        self._binding = self._session.io_binding()
+        self._binding.bind_ortvalue_input("image", self._input)
+        self._binding.bind_ortvalue_output("curvature", self._output)
+
+    def _replay(self, views: Pixels) -> Floats:
+        self._input.update_inplace(np.ascontiguousarray(views))
+        self._session.run_with_iobinding(self._binding)
+        return np.asarray(self._output.numpy())
+
+    def _run_batch(self, views: Pixels) -> Floats:
+        return self._thread.submit(self._replay, views).result()

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+from painted import write_trace
+
+from steerline.sim_bridge import Road
+from steerline.traces import find_traces
+from steerline.train import named_recipe, train
+from steerline.train.device_views import DeviceViews
+from steerline.train.samples import Samples
+
+
+@pytest.fixture(scope="module")
+def road(tmp_path_factory):
+    """Two traces, with sky in the view."""
+    folder = tmp_path_factory.mktemp("traces")
+    for length in (30, 40):
+        write_trace(folder / str(length), length, pitch=0.1, roi="70, 50, 136, 270")
+    return Road(find_traces([folder]))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("room", [0, 1e12], ids=["streamed", "resident"])
+@pytest.mark.parametrize("jitter", [0.0, 1.0])
+def test_pytorch_makes_the_views_that_opencv_makes(road, device, room, jitter):
+    samples = Samples(road, named_recipe(colour_jitter=jitter))
+    made = DeviceViews(samples.synthesis, torch.device(device), room)
+    with torch.autocast(device, torch.bfloat16):
+        ((views, labels),) = samples.batches(3, 4, made)
+    expected, expected_labels = samples.batch(3)
+    assert (views.device.type, views.dtype) == (device, torch.uint8)
+    errors = np.abs(views.cpu().numpy().astype(int) - expected)
+    assert errors.mean() < 0.2
+    assert np.quantile(errors, 0.9999) <= 4
+    np.testing.assert_array_equal(labels, expected_labels)
+
+
+@pytest.mark.gpu
+def test_training_on_the_gpu_learns_and_makes_no_views_on_the_cpu(
+    long_trace, tmp_path, monkeypatch
+):
+    monkeypatch.delattr(Samples, "batch")
+    history = train("steernet", [long_trace], tmp_path / "run", named_recipe(steps=400)).history()
+    assert history[-1].training < history[0].training / 4
