@@ -1,5 +1,7 @@
 """A Driver's score in closed loop, beside the controls on the same episodes."""
 
+import contextlib
+import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ import numpy as np
 
 from ..runtime.arrays import Floats, Indices
 from ..runtime.driver import Driver
-from ..runtime.errors import TraceError
+from ..runtime.errors import SettingError, TraceError
 from ..runtime.manifest import Manifest
 from ..runtime.progress import Progress, silent
 from ..sim_bridge import (
@@ -30,7 +32,7 @@ from ..sim_bridge import (
     straight,
 )
 from ..sim_bridge.policies import Tick
-from ..sim_bridge.views import ViewSource
+from ..sim_bridge.real_vista import VistaSimulator
 from ..traces import find_traces
 from ..traces.roads.conditions import CONDITIONS
 from ..traces.roads.plan import read_plan
@@ -38,6 +40,7 @@ from ..traces.trace import video_of
 from .target import Measured
 
 RECORDED = "recorded"  # the condition of a trace that was not generated
+SIMULATORS = ("fast", "vista", "vista-raw")  # the last keeps VISTA's black border
 _TIMED_STEPS = 30
 
 
@@ -63,6 +66,8 @@ class DriveResult(ControlledScore, frozen=True, kw_only=True):
     rules: EpisodeRules
     exact: bool
     seed: int
+    simulator: str = "fast"
+    outside_share: float | None = None  # of VISTA's views, how much lay outside the recording
 
 
 @dataclass(frozen=True)
@@ -85,12 +90,14 @@ def drive(
     held_out: bool = False,
     exact: bool = False,
     per_condition: bool = False,
+    sim: str = "fast",
     progress: Progress = silent,
 ) -> Drive:
     """Drive seeded episodes.
 
     `held_out` keeps to the stretches that training set aside. `exact` renders generated roads from
-    the true pose. With `per_condition`, each condition gets `episodes` of its own.
+    the true pose. With `per_condition`, each condition gets `episodes` of its own. `sim` is
+    one of `SIMULATORS`.
     """
     manifest = driver.deployment.manifest
     road = _road(traces, manifest, held_out)
@@ -99,13 +106,22 @@ def drive(
     groups = [conditions == name for name in names] if per_condition else [None]
     drawn = [seeded_starts(road, episodes, rules, seed, stretches) for stretches in groups]
     starts = Placement(*np.concatenate(drawn, axis=1))
-    simulator = FastSimulator(road, _view_source(road, exact, progress))
-
-    policy = DriverPolicy(driver)
-    started = time.perf_counter()
-    outcomes = run_episodes(simulator, policy, starts, rules, progress)
-    seconds = time.perf_counter() - started
-    controls = [run_episodes(simulator, control, starts, rules) for control in (expert, straight)]
+    faults = functools.partial(
+        rules.disturbances.camera_faults, rules.steps, rules.frame_rate, seed
+    )
+    faulty = rules.disturbances.dropped_share or rules.disturbances.frozen_share
+    policy = DriverPolicy(driver, faults if faulty else None)
+    with _simulator(road, sim, exact, progress) as simulator:
+        started = time.perf_counter()
+        outcomes = run_episodes(simulator, policy, starts, rules, progress)
+        seconds = time.perf_counter() - started
+        outside_share = simulator.outside_share if isinstance(simulator, VistaSimulator) else None
+        watched = silent if sim == "fast" else progress
+        controls = [
+            run_episodes(simulator, control, starts, rules, watched, f"Control: {control.__name__}")
+            for control in (expert, straight)
+        ]
+        simulator_speed = _simulator_speed(simulator, starts, rules)
 
     def controlled(chosen: Indices) -> ControlledScore:
         own, ideal, unsteered = (score(each.take(chosen), rules) for each in (outcomes, *controls))
@@ -126,11 +142,13 @@ def drive(
         statuses=dict(policy.statuses),
         trained_on_share=0.0 if held_out else _trained_on_share(road, manifest),
         steps_per_second=overall.steps / seconds,
-        simulator_steps_per_second=_simulator_speed(simulator, starts, rules),
+        simulator_steps_per_second=simulator_speed,
         model=Measured.of(driver.deployment),
         rules=rules,
         exact=exact,
         seed=seed,
+        simulator=sim,
+        outside_share=outside_share,
     )
     return Drive(result, road, outcomes, by_condition)
 
@@ -142,12 +160,23 @@ def _stretch_conditions(road: Road) -> "np.ndarray[tuple[int], np.dtype[np.str_]
     )
 
 
-def _view_source(road: Road, exact: bool, progress: Progress) -> ViewSource:
+def _simulator(
+    road: Road, sim: str, exact: bool, progress: Progress
+) -> contextlib.AbstractContextManager[Simulator]:
+    if sim not in SIMULATORS:
+        raise SettingError(f"There is no simulator {sim!r}. Choose from: {', '.join(SIMULATORS)}.")
+    if sim != "fast":
+        if exact:
+            raise SettingError("VISTA only warps recorded frames. Leave out --exact or --sim.")
+        progress("Starting VISTA", 0, 1)
+        vista = VistaSimulator(road, fill_border=sim == "vista")
+        progress("Starting VISTA", 1, 1)
+        return vista
     if not exact:
-        return ViewSynthesis(road, progress)
+        return contextlib.nullcontext(FastSimulator(road, ViewSynthesis(road, progress)))
     from ..sim_bridge.exact import ExactViews  # needs numba, which serving does without
 
-    return ExactViews(road, progress)
+    return contextlib.nullcontext(FastSimulator(road, ExactViews(road, progress)))
 
 
 def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRules) -> float:
@@ -159,7 +188,9 @@ def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRule
 
     brief = msgspec.structs.replace(rules, length=rules.length * min(1, _TIMED_STEPS / rules.steps))
     started = time.perf_counter()
-    outcomes = run_episodes(simulator, watchful_expert, starts, brief)
+    outcomes = run_episodes(
+        simulator, watchful_expert, starts.take(slice(simulator.cars_at_once)), brief
+    )
     return float(np.isfinite(outcomes.distances).sum() / (time.perf_counter() - started))
 
 

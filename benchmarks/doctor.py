@@ -10,6 +10,7 @@ from ..runtime.engines import ENGINES, Engine
 from ..runtime.engines.cuda import Gpu, find_gpu
 from ..runtime.errors import MissingExtraError
 from ..runtime.hardware import Hardware, this_machine
+from ..sim_bridge.real_vista import vista_obstacle
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -60,6 +61,7 @@ def _parts() -> list[Check]:
     )
     return [
         Check("training", torch, str(MissingExtraError(lacking, "train")) if lacking else ""),
+        Check("vista", _version("vista"), vista_obstacle(), "drive --sim vista"),
         Check(
             "building ahead",
             rtx,

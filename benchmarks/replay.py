@@ -14,6 +14,7 @@ from ..runtime.arrays import Floats, Pixels
 from ..runtime.command import Command
 from ..runtime.driver import Driver
 from ..runtime.errors import RecordingError, SettingError
+from ..runtime.safety import NOT_FINITE
 from ..runtime.storage import staged_file
 from .target import Measured
 
@@ -36,6 +37,7 @@ class Disagreement(msgspec.Struct):
 class ReplayResult(msgspec.Struct, frozen=True, kw_only=True):
     began: datetime.datetime
     frames: int
+    unanswered: int  # further frames, which were late, broken or missing, and reached no model
     disagreeing: int
     tolerance: float
     rms_difference: float  # 1/m, where both gave a command
@@ -57,6 +59,7 @@ def replay(recording: str | Path, driver: Driver, *, tolerance: float = TOLERANC
     if not 0 <= tolerance < math.inf:
         raise SettingError(f"tolerance must be zero or more, not {tolerance}")
     first, worst, worst_view, curves = 0, 0.0, None, array("d")
+    unanswered = 0
     models: dict[str, Measured] = {}
     spans: list[Disagreement] = []
     latest_span: dict[str | None, Disagreement] = {}
@@ -65,10 +68,12 @@ def replay(recording: str | Path, driver: Driver, *, tolerance: float = TOLERANC
             _check_same_camera(frame, driver, recording)
             models[frame.deployment.identity] = Measured.of(frame.deployment)
         first = first or frame.time
-        if frame.view is None:
-            continue
         stream, seconds = _stream(frame), (frame.time - first) / 1e9
         info = msgspec.structs.replace(frame.info, stream=stream)
+        if frame.view is None or not (frame.command.fresh or frame.command.reason == NOT_FINITE):
+            driver.streams.get(stream).miss(frame.command.reason, info)  # no model was asked
+            unanswered += 1
+            continue
         (command,) = driver.answer(frame.view[None], [info], realtime=False)
         old, new = (
             math.nan if c.curvature is None else c.curvature for c in (frame.command, command)
@@ -90,12 +95,15 @@ def replay(recording: str | Path, driver: Driver, *, tolerance: float = TOLERANC
         if gap > (span.difference or 0):
             span.difference, span.recorded, span.replayed = gap, frame.command, command
     if not curves:
-        raise RecordingError(f"{recording} holds no frames. Record a drive with --record.")
+        raise RecordingError(
+            f"{recording} holds no frame that was steered on. Record a drive with --record."
+        )
     rows = np.array(curves).reshape(-1, 3)
     gaps = rows[:, 2] - rows[:, 1]
     result = ReplayResult(
         began=datetime.datetime.fromtimestamp(first / 1e9, datetime.timezone.utc),
         frames=len(rows),
+        unanswered=unanswered,
         disagreeing=sum(span.frames for span in spans),
         tolerance=tolerance,
         rms_difference=math.sqrt(np.nansum(gaps**2) / max(int(np.isfinite(gaps).sum()), 1)),

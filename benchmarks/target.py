@@ -53,13 +53,13 @@ def open_target(
     transport: str | None = None,
     allow_untrained: bool = False,
     trust_engines: bool = False,
-    for_vehicle: bool = False,
+    in_process: bool = False,
 ) -> Iterator[Driver]:
     """A driver that takes RGB frames, for a bundle's folder or a service's URL.
 
-    `for_vehicle` runs a bundle in this process, and gives a service only the usual deadline.
+    `in_process` runs a bundle here, as a vehicle does, and gives a service only the usual deadline.
     """
-    url, deadline = str(target), DEADLINE if for_vehicle else _PATIENCE
+    url, deadline = str(target), DEADLINE if in_process else _PATIENCE
     pins: dict[str, Any] = {
         "engine": engine,
         "precision": precision,
@@ -68,7 +68,7 @@ def open_target(
     }
     with contextlib.ExitStack() as stack:
         if "://" not in url and not re.fullmatch(r"[^/]+:\d+", url):
-            if for_vehicle:
+            if in_process:
                 yield Pilot.load(target, channels="rgb", **pins)
                 return
             url = stack.enter_context(served(ServiceSettings(bundle=url, port=0, **pins)))

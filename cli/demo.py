@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, progress_bars, results
-from .drive import describe_drive
+from .drive_summary import describe_drive
 from .options import Json
 
 

@@ -1,28 +1,48 @@
 """steerline drive"""
 
+import contextlib
+import functools
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+import msgspec
+from typer import BadParameter, Exit, Option
 
-from .console import errors, print_json, print_table, progress_bars, results
-from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, Traces, TrustEngines
+from .console import errors, print_json, progress_bars
+from .drive_summary import describe_comparison, describe_drive
+from .options import (
+    AllowUntrained,
+    EngineName,
+    Exact,
+    HeldOut,
+    Json,
+    PrecisionName,
+    Speed,
+    SteeringLag,
+    Target,
+    Traces,
+    TrustEngines,
+)
 
 if TYPE_CHECKING:
-    from ..benchmarks import DriveResult
+    from ..benchmarks import Drive
+
+TOO_MANY_CRASHES = 3  # exit status; 1 and 2 are errors
+_MEASURED, _TIMED_FRAMES = "measured", 150
+_timing = functools.partial(Option, rich_help_panel="Time in the loop")
+_release = functools.partial(Option, rich_help_panel="Release check")
 
 
 def drive(
     target: Target,
     traces: Traces,
     episodes: int = 200,
-    held_out: Annotated[
-        bool, Option("--held-out", help="Keep to the stretches that training set aside.")
-    ] = False,
-    exact: Annotated[
-        bool, Option("--exact", help="Render generated roads from the true pose, with no warping.")
-    ] = False,
+    sim: Annotated[
+        str, Option(help="fast; vista; or vista-raw, which keeps its black border.")
+    ] = "fast",
+    held_out: HeldOut = False,
+    exact: Exact = False,
     per_condition: Annotated[
         bool, Option("--per-condition", help="Drive that many episodes in each condition.")
     ] = False,
@@ -31,7 +51,7 @@ def drive(
     ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     length: Annotated[float, Option(help="Of an episode, in metres.")] = 100.0,
-    speed: Annotated[float, Option(help="In m/s.")] = 10.0,
+    speed: Speed = 10.0,
     frame_rate: Annotated[float, Option(help="In Hz.")] = 30.0,
     crash_offset: Annotated[float, Option(help="Metres from the recorded path.")] = 2.0,
     crash_heading: Annotated[
@@ -39,6 +59,19 @@ def drive(
     ] = math.pi / 10,
     departure_offset: Annotated[float, Option(help="Metres from the recorded path.")] = 1.0,
     start_offset: Annotated[float, Option(help="The largest, in metres.")] = 0.3,
+    delay_ms: Annotated[
+        str, _timing(metavar="MS|measured", help="Until a command acts; measured is the p99 here.")
+    ] = "0",
+    steering_lag_ms: SteeringLag = 0.0,
+    dropped_frames: Annotated[float, _timing(min=0, max=1, help="Their share.")] = 0.0,
+    frozen_frames: Annotated[float, _timing(min=0, max=1, help="Their share.")] = 0.0,
+    freeze_ms: Annotated[float, _timing(help="How long each freeze lasts.")] = 300.0,
+    max_crash_rate: Annotated[
+        float | None, _release(min=0, max=1, help="Exit with status 3 above this share.")
+    ] = None,
+    against: Annotated[
+        str | None, _release(metavar="BUNDLE|URL", help="Drive this too, on the same episodes.")
+    ] = None,
     engine: EngineName = None,
     precision: PrecisionName = None,
     trust_engines: TrustEngines = False,
@@ -48,8 +81,19 @@ def drive(
     """Score the served model in closed loop, beside an expert and a car that never steers."""
     from .. import benchmarks
     from ..benchmarks.report.page import check_report_path
-    from ..sim_bridge import EpisodeRules
+    from ..sim_bridge import Disturbances, EpisodeRules
 
+    try:
+        delay = 0.0 if delay_ms == _MEASURED else float(delay_ms) / 1000
+    except ValueError:
+        raise BadParameter("give milliseconds, or `measured`.", param_hint="--delay-ms") from None
+    disturbances = Disturbances(
+        delay=delay,
+        steering_lag=steering_lag_ms / 1000,
+        dropped_share=dropped_frames,
+        frozen_share=frozen_frames,
+        freeze_time=freeze_ms / 1000,
+    )
     rules = EpisodeRules(
         length=length,
         speed=speed,
@@ -58,68 +102,71 @@ def drive(
         crash_heading=crash_heading,
         departure_offset=departure_offset,
         start_offset=start_offset,
+        disturbances=disturbances,
     )
     if report:
         check_report_path(report)
-    opened = benchmarks.open_target(
-        target,
-        engine=engine,
-        precision=precision,
-        trust_engines=trust_engines,
-        allow_untrained=allow_untrained,
-    )
-    with opened as driver, progress_bars() as progress:
-        driven = benchmarks.drive(
-            driver,
-            traces,
-            episodes=episodes,
-            rules=rules,
-            seed=seed,
-            held_out=held_out,
-            exact=exact,
-            per_condition=per_condition,
-            progress=progress,
-        )
+    pins: dict[str, Any] = {
+        "engine": engine,
+        "precision": precision,
+        "trust_engines": trust_engines,
+        "allow_untrained": allow_untrained,
+    }
+    with contextlib.ExitStack() as stack:
+        # Both are opened first, so that a wrong name costs no driving.
+        drivers = [
+            stack.enter_context(benchmarks.open_target(each, **pins))
+            for each in (target, against)
+            if each is not None
+        ]
+        progress, drives = stack.enter_context(progress_bars()), list["Drive"]()
+        for driver in drivers:
+            if delay_ms == _MEASURED:
+                latency = benchmarks.measure_latency(
+                    driver, frames=_TIMED_FRAMES, progress=progress
+                )
+                late = msgspec.structs.replace(disturbances, delay=latency.p99_ms / 1000)
+                rules = msgspec.structs.replace(rules, disturbances=late)
+            drives.append(
+                benchmarks.drive(
+                    driver,
+                    traces,
+                    episodes=episodes,
+                    rules=rules,
+                    seed=seed,
+                    held_out=held_out,
+                    exact=exact,
+                    per_condition=per_condition,
+                    sim=sim,
+                    progress=progress,
+                )
+            )
         if report:
-            benchmarks.write_report(driven, report, progress=progress)
+            benchmarks.write_report(drives[0], report, progress=progress)
             errors.print(f"Report: {report.resolve().as_uri()}")
-    result = driven.result
-    if result.trained_on_share:
+    _conclude(drives, as_json, max_crash_rate)
+
+
+def _conclude(drives: list["Drive"], as_json: bool, max_crash_rate: float | None) -> None:
+    from ..benchmarks.comparison import compare
+
+    result, paired = drives[0].result, compare(*drives) if len(drives) > 1 else None
+    if flattered := max(each.result.trained_on_share for each in drives):
         errors.print(
-            f"{result.trained_on_share:.0%} of this road was used in training, which flatters the "
-            "score. Use other traces, or --held-out.",
+            f"{flattered:.0%} of this road was used in training, which flatters the score. "
+            "Use other traces, or --held-out.",
             style="yellow",
         )
     if as_json:
-        print_json(result)
+        print_json(msgspec.structs.asdict(result) | ({"against": paired} if paired else {}))
     else:
         describe_drive(result)
-
-
-def describe_drive(result: "DriveResult") -> None:
-    model, (low, high) = result.model, result.crash_rate_interval
-    views = "exact" if result.exact else "warped"
-    results.print(f"{model.architecture} ({model.engine}, {model.precision}), {views} views")
-    scores = result.conditions | ({"all": result} if len(result.conditions) > 1 else {})
-    print_table(
-        ("condition", "episodes", "crashes", "departures", "expert crashes", "straight crashes"),
-        [
-            (
-                name,
-                own.episodes,
-                own.crashes,
-                own.departures,
-                own.controls.expert,
-                own.controls.straight,
-            )
-            for name, own in scores.items()
-        ],
-    )
-    statuses = ", ".join(f"{count:,} {status}" for status, count in result.statuses.items())
-    results.print(
-        f"Crash rate: {low:.0%} to {high:.0%} "
-        f"(95% interval, from {result.distinct_metres:,.0f} m of distinct road)\n"
-        f"Offset: {result.rms_offset:.2f} m RMS, {result.largest_offset:.2f} m at most. "
-        f"Jerk: {result.rms_jerk:.1f} m/s³ RMS\n"
-        f"Commands: {statuses}, at {result.steps_per_second:,.0f} a second"
-    )
+        if paired:
+            describe_comparison(paired)
+    if max_crash_rate is not None and not result.crashes / result.episodes <= max_crash_rate:
+        errors.print(
+            f"Failed: {result.crashes} of {result.episodes} episodes crashed, over --max-crash-rate "
+            f"{max_crash_rate:g}.",
+            style="red",
+        )
+        raise Exit(TOO_MANY_CRASHES)

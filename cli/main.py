@@ -7,6 +7,7 @@ import typer
 
 from . import (
     bench,
+    delay_limit,
     demo,
     doctor,
     drive,
@@ -80,6 +81,7 @@ def steerline() -> None:
         "export": export.export,
         "serve": serve.serve,
         "drive": drive.drive,
+        "delay-limit": delay_limit.delay_limit,
         "bench": bench.bench,
         "stress": stress.stress,
         "pilot": pilot.pilot,

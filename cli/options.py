@@ -44,3 +44,14 @@ Record = Annotated[
 ]
 RecordMegabytes = Annotated[int, Option(help="Beyond this, the oldest of the recording goes.")]
 TransportName = Annotated[str | None, Option(help="local, rest or grpc. By default the fastest.")]
+
+HeldOut = Annotated[
+    bool, Option("--held-out", help="Keep to the stretches that training set aside.")
+]
+Exact = Annotated[
+    bool, Option("--exact", help="Render generated roads from the true pose, with no warping.")
+]
+Speed = Annotated[float, Option(help="In m/s.")]
+SteeringLag = Annotated[
+    float, Option(help="The wheel's time constant.", rich_help_panel="Time in the loop")
+]

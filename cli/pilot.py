@@ -73,7 +73,7 @@ def pilot(
                 precision=precision,
                 trust_engines=trust_engines,
                 allow_untrained=allow_untrained,
-                for_vehicle=True,
+                in_process=True,
             )
         )
         opening = vehicle.open_camera(camera, driver.deployment.manifest.camera, options)

@@ -9,6 +9,7 @@ from .console import errors, print_json, print_table, results
 from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, TrustEngines
 
 if TYPE_CHECKING:
+    from ..benchmarks.replay import ReplayResult
     from ..runtime.command import Command
 
 _SHOWN = 20
@@ -38,19 +39,24 @@ def replay(
         precision=precision,
         trust_engines=trust_engines,
         allow_untrained=allow_untrained,
+        in_process=True,
     ) as driver:
         replayed = run(recording, driver, tolerance=tolerance)
+    if as_json:
+        print_json(replayed.result)
+    else:
+        _describe(replayed.result)
     if plot:
         plot_replay(replayed, plot)
         errors.print(f"Plot: {plot.resolve().as_uri()}")
-    result = replayed.result
-    if as_json:
-        print_json(result)
-        return
+
+
+def _describe(result: "ReplayResult") -> None:
     results.print(
         f"{result.frames:,} frames from {result.began:%Y-%m-%d %H:%M:%S} UTC; the two disagree on "
         f"{result.disagreeing:,}.\nThey differ by {result.rms_difference:.4f} 1/m RMS, and by "
-        f"{result.largest_difference:.4f} at most."
+        f"{result.largest_difference:.4f} at most. "
+        f"{result.unanswered:,} more frames reached no model."
     )
     worst = sorted(result.disagreements, key=lambda span: -(span.difference or 1))[:_SHOWN]
     if worst:

@@ -156,7 +156,9 @@ def _gated(
     lower = [variant if variant.rejected else gate.judge(variant) for variant in written[2:]]
     variants = (float32, gate.judge(_BFLOAT16, None if all_variants else lower[0]), *lower)
     judged = msgspec.structs.replace(draft, variants=variants)
-    return _seal(folder, judged, probes, gate.reference[:PROBES], tensorrt, progress)
+    return _seal(
+        folder, judged, probes, gate.reference[:PROBES], training.typical_view(), tensorrt, progress
+    )
 
 
 def export_untrained(
@@ -187,7 +189,9 @@ def export_untrained(
             variants=written,
             checksums={},
         )
-        manifest = _seal(folder, draft, probes, predict(network, probes), tensorrt, progress)
+        manifest = _seal(
+            folder, draft, probes, predict(network, probes), probes[0], tensorrt, progress
+        )
     return Bundle(Path(out), manifest)
 
 
@@ -246,6 +250,7 @@ def _seal(
     draft: Manifest,
     probes: Pixels,
     expected: Floats,
+    typical: Pixels,
     tensorrt: TensorRtTarget | None,
     progress: Progress,
 ) -> Manifest:
@@ -255,7 +260,7 @@ def _seal(
     for path in list(folder.iterdir()):
         if path.name not in served:
             path.unlink()
-    np.savez_compressed(folder / PROBES_FILE, image=probes, curvature=expected)
+    np.savez_compressed(folder / PROBES_FILE, image=probes, curvature=expected, typical=typical)
     manifest = msgspec.structs.replace(draft, engines=engines, checksums=_checksums(folder))
     write_document(folder / MANIFEST_FILE, manifest)
     return manifest

@@ -67,7 +67,6 @@ class Bundle:
             return probes["image"], probes["curvature"]
 
     def typical_view(self) -> Pixels:
-        """The probe that is most like the others: what the camera's view should resemble."""
-        views = self.probes()[0]
-        coarse = views[:, ::4, ::4].astype(np.float32)
-        return np.asarray(views[np.abs(coarse - coarse.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()])
+        """A recorded view of a straight road: what the camera's own should resemble."""
+        with np.load(self.folder / PROBES_FILE) as probes:
+            return np.asarray(probes["typical"])

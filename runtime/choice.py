@@ -63,7 +63,9 @@ def choose_engine(
         chosen = _warm(bundle, spec, views)
         objection = _probe(bundle, chosen, views, expected)
         if not objection:
-            write_document(record, spec)
+            # A GPU that is busy today must not leave the CPU chosen for good.
+            if not any(ENGINES[each.name].on_gpu for each in specs if each not in costs):
+                write_document(record, spec)
             return chosen
         objections.append(f"{spec} fails the probes: {objection}")
         _log.warning("%s", objections[-1])

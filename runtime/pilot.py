@@ -14,9 +14,9 @@ from .choice import choose_engine
 from .command import Command, FrameInfo
 from .driver import Clock, Deployment, Driver
 from .engines import Engine
+from .errors import EngineError
 from .manifest import Manifest
 from .preprocess import Channels
-from .safety import Stream
 
 
 class Pilot(Driver):
@@ -33,6 +33,7 @@ class Pilot(Driver):
         deployment = Deployment(manifest, engine.spec, engine.version(), checksum, identity)
         super().__init__(deployment, channels, clock)
         self._engine = engine
+        self.engine_failures = 0  # in a row
 
     @classmethod
     def load(
@@ -59,11 +60,21 @@ class Pilot(Driver):
         """`client` keeps one caller's streams apart from another's of the same name."""
         received, started = self.clock(), time.perf_counter()
         streams = [self.streams.get(info.stream, client) for info in infos]
-        objections = list(map(Stream.objection, streams, views, infos))
+        objections = [
+            stream.objection(view, info, received if realtime else None)
+            for stream, view, info in zip(streams, views, infos, strict=True)
+        ]
         if any(objections):
             views = views[[not objection for objection in objections]]
         checked = time.perf_counter()
-        curvatures = iter(self._engine.run(views).tolist())
+        try:
+            curvatures = iter(self._engine.run(views).tolist())
+            self.engine_failures *= not len(views)
+        except Exception as error:  # the libraries share no narrower base class
+            self.engine_failures += 1
+            if not realtime:  # a score must never be made of stand-ins
+                raise EngineError(f"The engine failed: {error}") from error
+            objections = [objection or f"the engine failed: {error}" for objection in objections]
         inference = time.perf_counter() - checked
         waited = self.clock() - received if realtime else 0.0
         commands = []

@@ -14,9 +14,12 @@ from .errors import check_positive
 
 BLANK_CONTRAST = 1.0  # grey levels of standard deviation, in every channel
 STANDING_SPEED = 0.1  # m/s
+MAX_SPEED = 100.0  # m/s
+CLOCK_LEAP = 5.0  # s that a sender's clock may gain on ours between two frames
 CLOCK_TOLERANCE = 0.005  # s that a capture time may lie in the future
 CLOCK_RESTART = 1.0  # s backwards: a new clock, not a late frame
 MAX_STREAMS = 4096
+NOT_FINITE = "the model's output is not finite"
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,7 +28,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     max_lateral_jerk: float = 5.0  # m/s³
     trained_curvature: float = 0.2  # 1/m; the limit when the speed is unknown
     max_frame_age: float = 0.15  # s
-    hold_time: float = 0.12  # s
+    hold_time: float = 0.12  # s from when a command was given
 
     def __post_init__(self) -> None:
         check_positive(self, *self.__struct_fields__)
@@ -54,7 +57,9 @@ def limit_curvature(
 
 
 def is_blank(view: Pixels) -> bool:
-    return bool(cv2.meanStdDev(view)[1].max() < BLANK_CONTRAST)
+    # In blocks, where a covered lens's sensor noise averages out.
+    blocks = cv2.resize(view, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
+    return bool(cv2.meanStdDev(blocks)[1].max() < BLANK_CONTRAST)
 
 
 def fault(reason: str, info: FrameInfo) -> Command:
@@ -69,14 +74,19 @@ class Stream:
         self.limits = limits
         self._newest_capture = -math.inf
         self._stray_capture = -math.inf
+        self._clock_lead = math.inf
         self._picture: int | None = None
         self._picture_since = 0.0
         self._curvature: float | None = None
         self._steered_at = -math.inf
         self._commanded_at = -math.inf  # held commands included
 
-    def objection(self, view: Pixels, info: FrameInfo) -> str:
-        """Why this frame must not be steered on, or "" if it may be."""
+    def objection(self, view: Pixels, info: FrameInfo, now: float | None = None) -> str:
+        """Why this frame must not be steered on, or "" if it may be. `now` is our own real time."""
+        if now is not None:
+            lead, self._clock_lead = self._clock_lead, info.captured_at + info.age - now
+            if self._clock_lead - lead > CLOCK_LEAP:  # it would make every jerk look small
+                return "captured_at runs faster than time: give it in seconds"
         if info.age < -CLOCK_TOLERANCE:
             return "captured_at lies in the future: take it from the driver's clock"
         if late := self.lateness(info):
@@ -89,8 +99,8 @@ class Stream:
         if picture != self._picture or standing or info.captured_at < self._picture_since:
             self._picture, self._picture_since = picture, info.captured_at
         self._newest_capture = info.captured_at
-        if info.speed is not None and not math.isfinite(info.speed):
-            return "the speed is not finite"
+        if info.speed is not None and not abs(info.speed) <= MAX_SPEED:
+            return f"the speed is not a number up to {MAX_SPEED:g} m/s"
         if is_blank(view):
             return "the frame is blank"
         if info.captured_at - self._picture_since > self.limits.max_frame_age:
@@ -114,13 +124,13 @@ class Stream:
     def steer(self, curvature: float, info: FrameInfo) -> Command:
         """The command for the model's answer to a frame that met no objection."""
         if not math.isfinite(curvature):
-            return self.miss("the model's output is not finite", info)
+            return self.miss(NOT_FINITE, info)
         elapsed = max(0.0, info.captured_at - self._commanded_at)
         curvature, limit = limit_curvature(
             curvature, self._curvature, elapsed, info.speed, self.limits
         )
         self._curvature = curvature
-        self._steered_at = self._commanded_at = info.captured_at
+        self._steered_at, self._commanded_at = info.captured_at + info.age, info.captured_at
         if limit:
             return self._command(curvature, info, Status.LIMITED, f"{limit} limit")
         return self._command(curvature, info, Status.OK, "")
@@ -128,10 +138,10 @@ class Stream:
     def miss(self, reason: str, info: FrameInfo) -> Command:
         """The command for a frame that gave no answer."""
         now = info.captured_at + info.age
-        held_for = now - self._steered_at
-        if self._curvature is None or not -CLOCK_TOLERANCE <= held_for <= self.limits.hold_time:
+        recent = -self.limits.max_frame_age <= now - self._steered_at <= self.limits.hold_time
+        if self._curvature is None or not recent:
             return fault(reason, info)
-        speed = info.speed if info.speed is not None and math.isfinite(info.speed) else None
+        speed = info.speed if info.speed is not None and abs(info.speed) <= MAX_SPEED else None
         self._curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self.limits)
         # The wheel stood still meanwhile, so the next answer may not make up for the lost time.
         self._commanded_at = max(self._commanded_at, min(info.captured_at, now))

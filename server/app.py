@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import msgspec
 import prometheus_client as prometheus
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
+from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -67,6 +68,8 @@ def create_app(core: Core, watch: Watch, token: str = "") -> ASGIApp:
         static_url=DOCS_ASSETS,
         responses=REFUSAL_SCHEMA,
     )
+    if token:  # the guard does the checking; this only gives the API page its Authorize button
+        api.router.dependencies.append(Depends(HTTPBearer(auto_error=False)))
     _add_steering(api, core)
     _add_operations(api, core, watch)
     api.include_router(open_inference.routes(core))

@@ -11,12 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from ..client import wire
-from ..runtime.errors import FrameError
+from ..runtime.errors import EngineError, FrameError
 from .core import BusyError
 from .guard import refusal
 from .http_limits import MAX_CONNECTIONS
 
-REFUSALS = (HTTPException, FrameError, BusyError, *wire.MALFORMED)
+REFUSALS = (HTTPException, FrameError, BusyError, EngineError, *wire.MALFORMED)
 REFUSAL_SCHEMA: dict[int | str, dict[str, Any]] = {
     status: {"description": 'Refused: {"error": "the cause and the cure"}'}
     for status in ("4XX", "503")
@@ -39,7 +39,7 @@ def explained(error: Exception) -> Response:
         reply = refusal(error.status_code, error.detail)
         reply.headers.update(error.headers or {})
         return reply
-    busy = isinstance(error, BusyError)
+    busy = isinstance(error, BusyError | EngineError)
     return refusal(HTTPStatus.SERVICE_UNAVAILABLE if busy else HTTPStatus.BAD_REQUEST, str(error))
 
 

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from ..runtime.arrays import Pixels
@@ -14,7 +15,7 @@ Image.preinit()  # or the first frame would wait for the decoders to load
 
 
 def decode_image(body: bytes, camera: Camera) -> Pixels:
-    """A JPEG or PNG as RGB. Pillow, because it reads the size first and refuses a cut-off file."""
+    """A JPEG or PNG as RGB. Pillow reads the size before any memory is spent."""
     try:
         with Image.open(io.BytesIO(body), formats=("JPEG", "PNG")) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -22,12 +23,17 @@ def decode_image(body: bytes, camera: Camera) -> Pixels:
             check_frame_size(image.width, image.height, camera)
             if image.mode not in ("RGB", "RGBA", "L", "LA", "P"):
                 raise FrameError(f"The image's mode is {image.mode}. Send 8-bit colour or grey.")
+            if (
+                image.format != "PNG"
+            ):  # Pillow would fill a gap in a JPEG with grey, and say nothing
+                return np.asarray(simplejpeg.decode_jpeg(body, strict=True))
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     except Image.DecompressionBombError:
         raise FrameError(f"The image has over {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:
         raise FrameError(
-            "The body is not a JPEG or PNG. For raw pixels, add ?width=…&height=…&channels=rgb (or bgr)."
+            "The body is not a JPEG or PNG. Send the bare file, as curl's --data-binary does. "
+            "For raw pixels, add ?width=…&height=…&channels=rgb (or bgr)."
         ) from None
     except (OSError, SyntaxError, ValueError) as problem:
         raise FrameError(f"The image is damaged: {problem}. Send the whole file.") from None

@@ -19,7 +19,7 @@ from ..client.recording import Recorder
 from ..client.wire import TOKEN_VARIABLE
 from ..runtime.bundle import Bundle
 from ..runtime.choice import choose_engine
-from ..runtime.errors import SteerlineError
+from ..runtime.errors import EngineError, SteerlineError
 from ..runtime.pilot import Pilot
 from .app import create_app
 from .core import Core, Model, describe
@@ -29,6 +29,7 @@ from .local import local_server
 from .settings import ServiceSettings
 from .watch import Watch, summary
 
+MAX_ENGINE_FAILURES = 10  # in a row; after a CUDA error only a new process recovers
 GRACE = 2  # s for requests under way at a shutdown
 # Python's own 5 ms is what a frame would wait, several times over, behind another thread's work.
 _SWITCH_INTERVAL = 0.0002
@@ -62,12 +63,21 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda ur
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn hands them back once it has stopped
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
         sys.setswitchinterval(_SWITCH_INTERVAL)
+
+        async def check_engine() -> None:
+            server.should_exit |= core.model.pilot.engine_failures >= MAX_ENGINE_FAILURES
+
+        server.config.callback_notify, server.config.timeout_notify = check_engine, 0
         gc.freeze()  # a full collection would otherwise walk every module, in the middle of a frame
         where = {"url": doors.url, "grpc_port": doors.grpc.port}
         _log.info("ready", extra={"fields": where | summary(core.model)})
         on_ready(doors.url)
         server.run([doors.rest])
     _log.info("stopped")
+    if core.model.pilot.engine_failures >= MAX_ENGINE_FAILURES:
+        raise EngineError(
+            "The engine keeps failing. Start the service again; the log has the reason."
+        )
 
 
 def _load(settings: ServiceSettings, doors: Doors, instance: str) -> Model:

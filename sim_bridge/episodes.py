@@ -9,11 +9,11 @@ import numpy as np
 from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.errors import SettingError, TraceError, check_positive
 from ..runtime.progress import Progress, silent
+from .disturbances import Disturbances, Wheels
 from .policies import LOOK_AHEAD, Policy, Tick
 from .road import Placement, Road
 from .simulator import Simulator
 
-CARS_AT_ONCE = 250
 MAX_STEPS = 20_000_000  # over all episodes; each keeps 16 bytes
 
 
@@ -26,6 +26,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
     departure_offset: float = 1.0  # m
     start_offset: float = 0.3  # m, either way
     start_heading: float = 0.02  # rad, either way
+    disturbances: Disturbances = Disturbances()
 
     def __post_init__(self) -> None:
         check_positive(self, "length", "speed", "frame_rate")
@@ -37,6 +38,10 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
             raise SettingError(
                 "start_offset and start_heading must lie between 0 and their crash limits"
             )
+
+    def crashed(self, placement: Placement) -> Mask:
+        on_road = np.abs(placement.lateral_offset) <= self.crash_offset
+        return ~(on_road & (np.abs(placement.heading_error) <= self.crash_heading))
 
     @property
     def steps(self) -> int:
@@ -104,34 +109,24 @@ def run_episodes(
     progress: Progress = silent,
     task: str = "Driving",
 ) -> Outcomes:
-    count = len(starts.distance)
+    count, road = len(starts.distance), simulator.road
     log = np.full((4, count, rules.steps), np.nan, np.float32)
     crashed = np.zeros(count, bool)
-    for first in range(0, count, CARS_AT_ONCE):
-        wave = starts.take(slice(first, first + CARS_AT_ONCE))
+    for first in range(0, count, simulator.cars_at_once):
+        wave = starts.take(slice(first, first + simulator.cars_at_once))
         size = len(wave.distance)
         simulator.reset(wave)
-        cars, steering = np.arange(size), np.zeros(size)
+        cars, recorded = np.arange(size), road.curvatures[road.nearest_frames(wave.distance)]
+        wheels = Wheels(recorded, rules.disturbances, rules.frame_rate)
         for step in range(rules.steps):
             if len(cars):
                 episodes = first + cars
-                commands = policy(
-                    simulator, Tick(cars, episodes, step / rules.frame_rate, rules.speed)
-                )
-                # With no command the wheel stays where it is: nobody rescues a simulated car.
-                steering[cars] = np.where(np.isnan(commands), steering[cars], commands)
-                simulator.step(cars, steering[cars], rules.speed / rules.frame_rate)
-                distance, offset, heading = simulator.placement.take(cars)
-                log[:, episodes, step] = (
-                    distance - wave.distance[cars],
-                    offset,
-                    heading,
-                    steering[cars],
-                )
-                safe = (np.abs(offset) <= rules.crash_offset) & (
-                    np.abs(heading) <= rules.crash_heading
-                )
-                crashed[episodes] = ~safe
-                cars = cars[safe]
+                tick = Tick(cars, episodes, step, step / rules.frame_rate, rules.speed)
+                curvatures = wheels.steer(cars, policy(simulator, tick))
+                simulator.step(cars, curvatures, rules.speed, 1 / rules.frame_rate)
+                distance, offset, heading = placed = simulator.placement.take(cars)
+                log[:, episodes, step] = distance - wave.distance[cars], offset, heading, curvatures
+                crashed[episodes] = rules.crashed(placed)
+                cars = cars[~crashed[episodes]]
             progress(task, first * rules.steps + size * (step + 1), count * rules.steps)
     return Outcomes(starts, log[0], log[1], log[2], log[3], crashed)

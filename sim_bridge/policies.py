@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Floats, Indices
+from ..runtime.arrays import Floats, Indices, Mask, Pixels
 from ..runtime.driver import Driver
 from .simulator import Simulator
 
@@ -17,12 +17,15 @@ LOOK_AHEAD = 10.0  # m
 class Tick(NamedTuple):
     cars: Indices  # those still on the road
     episodes: Indices  # the episode that each of them is driving
+    step: int
     time: float
     speed: float
 
 
 # Gives a curvature for each car; NaN is no command.
 Policy = Callable[[Simulator, Tick], Floats]
+# Gives, for an episode, which of its frames are dropped and which are frozen.
+CameraFaults = Callable[[int], tuple[Mask, Mask]]
 
 
 def expert(simulator: Simulator, tick: Tick) -> Floats:
@@ -38,18 +41,35 @@ def straight(simulator: Simulator, tick: Tick) -> Floats:
 class DriverPolicy:
     """Shows each car's view to a Driver, on the simulator's clock. Good for one set of episodes."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, camera_faults: CameraFaults | None = None) -> None:
+        self._driver, self._camera_faults = driver, camera_faults
         self._name = uuid.uuid4().hex[:8]  # so that no stream inherits another run's state
         self.statuses: Counter[str] = Counter()
 
     def __call__(self, simulator: Simulator, tick: Tick) -> Floats:
-        views = simulator.views(tick.cars)
+        views, episodes = simulator.views(tick.cars), tick.episodes
+        arriving = np.ones(len(views), bool)
+        if self._camera_faults is not None:
+            views, arriving = self._through_faults(self._camera_faults, views, tick)
+            views, episodes = views[arriving], episodes[arriving]
         commands = self._driver.steer_batch(
             views if self._driver.channels == "rgb" else views[..., ::-1],
-            streams=[f"{self._name}-{episode}" for episode in tick.episodes.tolist()],
+            streams=[f"{self._name}-{episode}" for episode in episodes.tolist()],
             speed=[tick.speed] * len(views),
             now=tick.time,
         )
         self.statuses.update(command.status.value for command in commands)
-        return np.array([command.curvature for command in commands], np.float64)
+        self.statuses.update(["dropped"] * (len(arriving) - len(commands)))
+        curvatures = np.full(len(arriving), np.nan)
+        curvatures[arriving] = np.array([command.curvature for command in commands], np.float64)
+        return curvatures
+
+    def _through_faults(
+        self, faults: CameraFaults, views: Pixels, tick: Tick
+    ) -> tuple[Pixels, Mask]:
+        if tick.step == 0:
+            self._plans = np.array([faults(episode) for episode in tick.episodes.tolist()])
+            self._shown = views.copy()
+        dropped, frozen = self._plans[tick.cars, :, tick.step].T
+        self._shown[tick.cars[~frozen]] = views[~frozen]
+        return self._shown[tick.cars], ~dropped

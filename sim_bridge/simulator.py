@@ -13,11 +13,12 @@ class Simulator(Protocol):
 
     road: Road
     placement: Placement
+    cars_at_once: int
 
     def reset(self, starts: Placement) -> None: ...
 
-    def step(self, cars: Indices, curvatures: Floats, length: float) -> None:
-        """Move those cars `length` metres, each at its curvature."""
+    def step(self, cars: Indices, curvatures: Floats, speed: float, seconds: float) -> None:
+        """Move those cars on, each at its curvature."""
 
     def views(self, cars: Indices) -> Pixels: ...
 
@@ -25,15 +26,16 @@ class Simulator(Protocol):
 class FastSimulator:
     placement: Placement
 
-    def __init__(self, road: Road, source: ViewSource) -> None:
-        self.road = road
+    def __init__(self, road: Road, source: ViewSource, cars_at_once: int = 250) -> None:
+        self.road, self.cars_at_once = road, cars_at_once
         self._source = source
 
     def reset(self, starts: Placement) -> None:
         self.placement = Placement(*(values.copy() for values in starts))
         self._pose = self.road.pose(starts)
 
-    def step(self, cars: Indices, curvatures: Floats, length: float) -> None:
+    def step(self, cars: Indices, curvatures: Floats, speed: float, seconds: float) -> None:
+        length = speed * seconds
         moved = self._pose.take(cars).then(arc(curvatures, length))
         placed = self.road.place(moved, self.placement.distance[cars] + length)
         for kept, new in zip((*self._pose, *self.placement), (*moved, *placed), strict=True):

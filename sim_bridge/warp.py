@@ -15,12 +15,27 @@ BORDER = cv2.BORDER_REPLICATE
 class Warper:
     """For pictures of `size` (width, height), whose pixels `to_frame` maps to the camera's."""
 
-    def __init__(self, camera: Camera, to_frame: Floats, size: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        camera: Camera,
+        to_frame: Floats,
+        size: tuple[int, int],
+        *,
+        planes: Floats | None = None,
+        moves: Floats | None = None,
+    ) -> None:
+        """The last two are for imitating another simulator's geometry.
+
+        `planes` holds the road's normal over its distance, and the sky's.
+        `moves` holds the forward and left axes.
+        """
         self._height, self._size = camera.mount_height, size
+        self._planes = np.array([[0, 0, 1 / self._height], [0, 0, 0]]) if planes is None else planes
+        self._moves = np.eye(3, 2) if moves is None else moves
         self._to_ray = camera.pixel_to_ray() @ to_frame
         self._from_ray = np.linalg.inv(self._to_ray)
         rows, columns = np.mgrid[: size[1], : size[0]]
-        upward = self._to_ray[2]
+        upward = self._planes[0] @ self._to_ray
         self.sky: Mask = upward[0] * columns + upward[1] * rows + upward[2] >= 0
         sky = self.sky
         self._sky = sky[: np.flatnonzero(sky.any(axis=1)).max(initial=-1) + 1].astype(np.uint8)
@@ -37,7 +52,8 @@ class Warper:
         moves[..., 1, 0], moves[..., 1, 1] = sin, cos * side
         moves[..., 2, 2] = 1
         # A ray d meets the ground at d·h/−d_z, so a shift moves it in proportion to d_z.
-        moves[0, :, 0, 2], moves[0, :, 1, 2] = -offset.x / self._height, -offset.y / self._height
+        shifts = np.stack([offset.x, offset.y], axis=1) @ self._moves.T
+        moves -= shifts[:, :, None] * (self._planes[:, None, None] @ moves)
         return np.asarray((self._from_ray @ moves @ self._to_ray).swapaxes(0, 1))
 
     def apply(self, recorded: Pixels, warps: Floats, out: Pixels) -> None:

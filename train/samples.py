@@ -64,6 +64,16 @@ class Samples:
         placement = self.placements(count, np.random.default_rng(seed), training=False)
         return self.synthesis.views(placement), self.labels(placement)
 
+    def typical_view(self) -> Pixels:
+        """From the driven path itself: of the straightest places, the one most like the others."""
+        frames = self.road.nearest_frames(
+            self.placements(200, np.random.default_rng(0), training=False).distance
+        )
+        placed = Placement(self.road.distances[frames], *np.zeros((2, len(frames))))
+        bends = np.abs(self.road.pursuit_curvature(placed, 2 * self._recipe.look_ahead))
+        views = self.synthesis.views(placed.take(np.argsort(bends)[:20]))
+        return np.asarray(views[np.abs(views - views.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()])
+
     def draw(self, step: int) -> tuple[Warps, Jitter | None, Floats]:
         """A function of the seed and the step alone, so that a resumed run sees the same batches."""
         recipe = self._recipe

@@ -15,8 +15,9 @@ from av.container import InputContainer
 
 from ...runtime.arrays import Pixels
 from ...runtime.camera import Camera
-from ...runtime.errors import SourceError
+from ...runtime.errors import FrameError, SourceError
 from ...runtime.pacing import FRAME_RATE
+from ...runtime.preprocess import check_frame_size
 
 OPEN_TIMEOUT = 10.0  # s
 READ_TIMEOUT = 2.0
@@ -63,6 +64,7 @@ class VideoCamera:
     def __init__(self, source: str, camera: Camera, options: Mapping[str, str]) -> None:
         self._source, self._name = source, re.sub(r"//.*@", "//", source)  # without its password
         self._format, defaults = _kind(source, self._name, camera)
+        self._camera = camera
         self._options = defaults | dict(options)
         self.period, self.problem, self.ended = 1 / FRAME_RATE, "", False
         self._newest: Captured | None = None
@@ -78,6 +80,14 @@ class VideoCamera:
                 raise SourceError(
                     f"{self._name} gives no frames: {self.problem or 'none came'}. Check --camera."
                 )
+            first = self._newest
+        try:
+            if first is not None:
+                check_frame_size(first.pixels.shape[1], first.pixels.shape[0], self._camera)
+        except FrameError as problem:
+            raise SourceError(
+                f"{problem} A device takes another size with --camera-option video_size=WxH."
+            ) from None
 
     def stop(self) -> None:
         self._stopping.set()
@@ -114,10 +124,8 @@ class VideoCamera:
         stream, clock, start = container.streams.video[0], CaptureClock(), None
         self.period = min(max(1 / float(stream.guessed_rate or FRAME_RATE), 0.01), 0.1)
         converter = av.video.reformatter.VideoReformatter()
-        for index, frame in enumerate(container.decode(stream)):
+        for index, frame in enumerate(_whole_frames(container, stream)):
             arrived = time.monotonic()
-            if frame.is_corrupt:
-                continue
             pixels = converter.reformat(frame, format="rgb24").to_ndarray()
             if self._format is None:
                 stamp = index * self.period if frame.pts is None else frame.time
@@ -137,6 +145,14 @@ class VideoCamera:
                 self._count += 1
                 self._changed.notify_all()
         return "" if self._format is None and self._count else "the stream ended"
+
+
+def _whole_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """Left alone, a decoder makes up the missing part of a frame and says nothing."""
+    stream.codec_context.options = {"err_detect": "explode"}
+    for packet in container.demux(stream):
+        with contextlib.suppress(av.InvalidDataError):
+            yield from (frame for frame in packet.decode() if not frame.is_corrupt)
 
 
 def _kind(source: str, name: str, camera: Camera) -> tuple[str | None, dict[str, str]]:

@@ -43,7 +43,7 @@ def steer_vehicle(
         nonlocal expires_at
         now = driver.clock()
         if command.fresh:  # a held command keeps the expiry of the one that it repeats
-            expires_at = command.captured_at + driver.deployment.manifest.limits.max_frame_age
+            expires_at = now + driver.deployment.manifest.limits.hold_time
         until = expires_at if command.usable else now
         fields = msgspec.structs.astuple(command)
         outlet(Order(*fields, statuses.total(), until, max(until - now, 0.0)))  # type: ignore[call-arg]

@@ -1,6 +1,7 @@
 """Where commands go: JSON lines on standard output, or one UDP datagram each."""
 
 import contextlib
+import select
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -27,8 +28,10 @@ def udp_address(url: str) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
 
 
 def _print_line(message: msgspec.Struct) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
-    sys.stdout.buffer.flush()
+    # A reader that has stalled loses lines, and does not stop the loop.
+    if select.select([], [sys.stdout], [], 0)[1]:
+        sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
+        sys.stdout.buffer.flush()
 
 
 @contextlib.contextmanager

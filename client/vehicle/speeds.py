@@ -13,12 +13,12 @@ import msgspec
 
 from ...runtime.driver import Clock
 from ...runtime.errors import SourceError
+from ...runtime.safety import MAX_SPEED, STANDING_SPEED
 from ..wire import MALFORMED
 from .outlets import udp_address
 
 MAX_SPEED_AGE = 0.25  # s
 FIRST_READING_TIMEOUT = 5.0  # s
-MAX_SPEED = 100.0  # m/s
 _MAX_READING_BYTES = 1024
 
 Speed = Callable[[], float | None]  # m/s, or None while it is stale
@@ -61,7 +61,7 @@ def open_speed(source: str) -> Iterator[Speed]:
     """`source` is a number in m/s, udp://127.0.0.1:PORT, or - for standard input."""
     if source != "-" and not source.startswith("udp://"):
         constant = parse_speed(source.encode(errors="replace"))
-        if constant is None or constant <= 0.1:
+        if constant is None or constant <= STANDING_SPEED:
             # Zero would say that the car stands, which turns off the limits and the frozen check.
             raise SourceError(
                 f"--speed-from {source} is no speed. Give metres a second, from 0.1 to "

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..errors import EngineError
+
+# ONNX Runtime records its graph in a mode in which any other thread's CUDA call breaks the recording.
+# A swap warms one engine while another steers, so they take turns.
+ONE_AT_A_TIME = threading.Lock()
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -52,6 +57,8 @@ def find_gpu() -> Gpu | str:
     except ImportError:
         return "cuda-bindings is not installed"
     except (EngineError, RuntimeError) as problem:
+        if "InsufficientDriver" in str(problem):
+            return "the driver is older than cuda-bindings; for CUDA 12, pip install 'cuda-bindings<13'"
         return f"CUDA finds no usable GPU ({problem})"
 
 
@@ -113,6 +120,7 @@ class CudaStep:
 
     def run(self, values: NDArray[Any]) -> NDArray[Any]:
         self._input.array[...] = values
-        call("cudaGraphLaunch", self._launchable, self._stream)
-        call("cudaStreamSynchronize", self._stream)
+        with ONE_AT_A_TIME:
+            call("cudaGraphLaunch", self._launchable, self._stream)
+            call("cudaStreamSynchronize", self._stream)
         return self._output.array.copy()

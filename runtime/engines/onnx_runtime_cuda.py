@@ -10,6 +10,7 @@ from ..camera import VIEW_SHAPE
 from ..errors import EngineError
 from ..manifest import Precision
 from .base import Engine, EngineSpec
+from .cuda import ONE_AT_A_TIME
 from .onnx_runtime import library, session_options
 
 PROVIDER = "CUDAExecutionProvider"
@@ -63,4 +64,5 @@ class OnnxRuntimeCudaEngine(Engine):
         return np.asarray(self._output.numpy())
 
     def _run_batch(self, views: Pixels) -> Floats:
-        return self._thread.submit(self._replay, views).result()
+        with ONE_AT_A_TIME:
+            return self._thread.submit(self._replay, views).result()

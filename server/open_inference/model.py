@@ -120,9 +120,11 @@ class Inference:
         if reply.deployment is not None:
             said["deployment"] = msgspec.json.encode(reply.deployment).decode()
         for index, command in enumerate(reply.commands):
-            if not (command.usable or self.parameters.faults_as_status):
+            # Whoever does not read the status must not take a held number for a fresh one.
+            told = "status" in self.outputs and (command.usable or self.parameters.faults_as_status)
+            if not (command.fresh or told):
                 which = f" on image {index}" * (len(reply.commands) > 1)
-                raise FaultError(f"fault{which}: {command.reason}")
+                raise FaultError(f"{command.status}{which}: {command.reason}")
         outputs = {}
         for name in self.outputs if reply.commands else ():
             values = [getattr(command, name) for command in reply.commands]
@@ -184,8 +186,7 @@ def _column(inputs: Mapping[str, Tensor], name: str, default: list[Any]) -> list
     if name not in inputs:
         return default
     tensor, wanted = inputs[name], INPUTS[name]
-    if (
-        tensor.size != len(default) or datatype_of(tensor)[:2] != wanted[:2]
-    ):  # FP32 will do for FP64
+    suits = datatype_of(tensor) == ("FP32" if name in ("speed", "age") else wanted)
+    if tensor.size != len(default) or not (suits or datatype_of(tensor) == wanted):
         raise FrameError(f"Send {name} as {wanted}, with one value for each image.")
     return list(tensor.ravel().tolist())

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from ...client import grpc_schema as schema
 from ...client import wire
-from ...runtime.errors import FrameError
+from ...runtime.errors import EngineError, FrameError
 from ..core import BusyError, Core
 from ..guard import PAGE_REFUSED, TOKEN_NEEDED, token_matches
 from . import model
@@ -35,9 +35,10 @@ _CODES = (
     (model.UnknownModelError, grpc.StatusCode.NOT_FOUND),
     (model.FaultError, grpc.StatusCode.FAILED_PRECONDITION),
     (BusyError, grpc.StatusCode.RESOURCE_EXHAUSTED),
+    (EngineError, grpc.StatusCode.INTERNAL),
     (Exception, grpc.StatusCode.INVALID_ARGUMENT),
 )
-_REFUSALS = (FrameError, BusyError, msgspec.ValidationError, DecodeError)
+_REFUSALS = (FrameError, BusyError, EngineError, msgspec.ValidationError, DecodeError)
 _INFER_RESPONSE = schema.MESSAGES["ModelInferResponse"]
 _Admitted = tuple[str, model.Inference | Exception]  # with the request's id
 

@@ -111,3 +111,18 @@ def test_replay_finds_the_frames_on_which_two_bundles_differ(pilot, tmp_path):
     assert cv2.imread(str(tmp_path / "plot.png")).std() > 10
     with pytest.raises(RecordingError, match="pitch"):
         replay(tmp_path, other(camera=msgspec.structs.replace(manifest.camera, pitch=0.1)))
+
+
+def test_frames_that_reached_no_model_are_no_disagreement(pilot, bundle, pinned, tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for number, view in enumerate(NOISE[:12]):
+            info = FrameInfo("car", number, number / 30, 0.0, 20.0)
+            if 4 <= number < 7:
+                command = pilot.streams.get("car").miss("a newer frame came", info)
+            else:
+                (command,) = pilot.answer(view[None], [info], realtime=False)
+            recorder.add(pilot.deployment, None if number == 6 else view, info, command)
+    result = replay(
+        tmp_path, Pilot.load(bundle.folder, channels="rgb", **pinned), tolerance=0
+    ).result
+    assert (result.frames, result.unanswered, result.disagreeing) == (9, 3, 0)

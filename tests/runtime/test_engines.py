@@ -115,3 +115,17 @@ def test_an_untrained_bundle_must_be_asked_for(untrained, pinned):
     pilot = Pilot.load(untrained.folder, channels="rgb", allow_untrained=True, **pinned)
     camera = pilot.deployment.manifest.camera
     assert (camera.width, camera.height) == (960, 600)
+
+
+def test_a_failing_engine_is_a_fault_for_a_car_and_an_error_for_a_score(pilot, bundle, monkeypatch):
+    views = bundle.probes()[0]
+    pilot.steer(views[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(pilot._engine, "run", lambda _: 1 / 0)
+        commands = [pilot.clock.sleep(0.1) or pilot.steer(view) for view in views[1:3]]
+        with pytest.raises(EngineError, match="division"):
+            pilot.steer_batch(views[:1], streams=["simulated"], now=0)
+    assert [command.status for command in commands] == ["held", "fault"]
+    assert (commands[1].reason, pilot.engine_failures) == ("the engine failed: division by zero", 3)
+    pilot.clock.sleep(0.1)
+    assert (pilot.steer(views[3]).status, pilot.engine_failures) == ("ok", 0)

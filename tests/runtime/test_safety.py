@@ -52,6 +52,8 @@ def test_a_jump_is_limited_by_jerk(stream):
         ({"view": BLACK}, "blank"),
         ({"curvature": math.nan}, "not finite"),
         ({"speed": math.nan}, "speed"),
+        ({"speed": 1e200}, "speed"),
+        ({"view": np.random.default_rng(0).normal(20, 5, BLACK.shape).astype(np.uint8)}, "blank"),
     ],
 )
 def test_a_broken_input_is_held_then_a_fault_then_recovers(stream, fault, reason):
@@ -134,3 +136,18 @@ def test_an_answer_after_a_hold_does_not_make_up_for_the_lost_time(stream):
     feed(stream, 0, 0.0)
     assert [feed(stream, index, view=BLACK).status for index in (1, 2)] == ["held"] * 2
     assert feed(stream, 3, 0.02).curvature == pytest.approx(5 / 30 / 100)
+
+
+def test_a_slow_cameras_command_is_held_for_the_whole_time(stream):
+    feed(stream, 0, age=0.1)
+    assert stream.miss("", FrameInfo("s", 1, 0.21)).status == "held"
+    assert stream.miss("", FrameInfo("s", 2, 0.23)).status == "fault"
+
+
+def test_times_in_milliseconds_are_refused_but_one_leap_costs_one_frame(stream):
+    def objection(index, captured_at):
+        return stream.objection(VIEWS[index], FrameInfo("s", index, captured_at), index / 30)
+
+    assert not objection(0, 1000)
+    assert all("in seconds" in objection(index, 1000 + 33 * index) for index in (1, 2, 3))
+    assert not objection(4, 1099.03)

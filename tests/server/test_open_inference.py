@@ -100,6 +100,7 @@ def test_speed_and_time_act_and_a_fault_is_an_error(triton):
         ({"image": BLACK.astype(np.float32)}, "must be UINT8"),
         ({"image": BLACK.transpose(0, 3, 1, 2)}, "height, width, 3"),
         ({"image": BLACK[:, :40]}, "160×40"),
+        ({"image": BLACK, "captured_at": np.float32([1.7e9])}, "as FP64"),
         ({"picture": BLACK}, "no input 'picture'"),
         ({"image": BLACK, "speed": [1.0, 2.0]}, "one value for each image"),
     ],
@@ -175,3 +176,12 @@ def test_health_and_reflection(doors):
         assert len(services) == 3
         for name in services:
             assert database.FindFileContainingSymbol(name).service[0].name == name.split(".")[-1]
+
+
+def test_a_held_number_is_an_error_for_a_client_that_does_not_ask_for_the_status(doors):
+    module = tritonclient.grpc
+    options = {"sequence_id": "blind", "outputs": [module.InferRequestedOutput("curvature")]}
+    with module.InferenceServerClient(doors.grpc) as client:
+        client.infer("steering", inputs(module, image=FRAMES[:1], captured_at=[1.0]), **options)
+        with pytest.raises(InferenceServerException, match="held: the frame is blank"):
+            client.infer("steering", inputs(module, image=BLACK, captured_at=[1.03]), **options)

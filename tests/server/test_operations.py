@@ -8,7 +8,7 @@ import httpx
 import numpy as np
 import pytest
 from inside import open_doors
-from painted import FakeClock, road_frame, until
+from painted import FakeClock, command, road_frame, until
 from prometheus_client.parser import text_string_to_metric_families
 
 from steerline.client import connect
@@ -53,7 +53,7 @@ def test_swap_log_metrics_recording_and_shutdown(bundle_copy, tmp_path):
                 until(lambda o=outcome: steer() or ("steerline_swaps_total", o) in metrics(url))
                 steer()
                 assert (commands[-1].curvature == -0.001) == (outcome == "done")
-            assert all(command.fresh for command in commands)
+            assert all(each.fresh for each in commands)
             assert driver.deployment.manifest.limits.max_curvature == 0.001
             driver.steer(np.zeros((48, 160, 3), np.uint8), captured_at=clock.time + 0.001)
             until(
@@ -133,3 +133,25 @@ def test_the_pages_need_no_internet(doors, browser, page):
     )
     assert all(name.startswith(doors.url) for name in loaded)
     assert not browser.get_log("browser")
+
+
+def test_a_service_whose_engine_keeps_failing_exits(bundle, pinned):
+    script = f"""
+import threading
+from pathlib import Path
+from steerline.client import connect
+from steerline.runtime import Bundle
+from steerline.runtime.engines import ENGINES
+from steerline.server import ServiceSettings
+from steerline.server.serve import serve
+
+def drive(url):
+    ENGINES["openvino"].run = None
+    with connect(url, channels="rgb", deadline=60) as driver:
+        for view in Bundle.open(Path({str(bundle.folder)!r})).probes()[0][:50]:
+            driver.steer(view)
+
+settings = ServiceSettings(bundle={str(bundle.folder)!r}, port=0, **{pinned})
+serve(settings, lambda url: threading.Thread(target=drive, args=[url]).start())
+"""
+    assert "keeps failing" in command("python", "-c", script).stderr

@@ -91,6 +91,7 @@ def huge_png():
     ("query", "body", "message"),
     [
         ("", encoded(road_frame(), ".jpg")[:-900], "damaged"),
+        ("", encoded(road_frame(), ".jpg")[:-900] + b"\xff\xd9", "damaged"),
         ("", encoded(np.zeros((480, 640, 3), np.uint8), ".png"), "640×480"),
         ("", encoded(np.zeros((200, 320, 3), np.uint8), ".bmp"), "not a JPEG or PNG"),
         ("", huge_png(), "pixels"),

@@ -11,7 +11,6 @@ from steerline.sim_bridge import (
     FastSimulator,
     Road,
     ViewSynthesis,
-    episodes,
     expert,
     run_episodes,
     score,
@@ -57,14 +56,12 @@ def test_without_a_command_the_wheel_stays_where_it_was(long_trace):
     np.testing.assert_allclose(curvatures[:20], 0.01)
 
 
-def test_a_score_depends_on_neither_batching_nor_channel_order(
-    long_trace, bundle, pinned, monkeypatch
-):
+def test_a_score_depends_on_neither_batching_nor_channel_order(long_trace, bundle, pinned):
     simulator, rules = simulator_for(long_trace), EpisodeRules(length=20)
     together = drive(
         simulator, DriverPolicy(Pilot.load(bundle.folder, channels="rgb", **pinned)), 7, rules
     )
-    monkeypatch.setattr(episodes, "CARS_AT_ONCE", 3)
+    simulator.cars_at_once = 3
     apart = drive(
         simulator, DriverPolicy(Pilot.load(bundle.folder, channels="bgr", **pinned)), 7, rules
     )

@@ -58,7 +58,7 @@ def test_steering_left_moves_the_car_left(straight_road):
     simulator = FastSimulator(straight_road, ViewSynthesis(straight_road))
     simulator.reset(at(5.0))
     for _ in range(30):
-        simulator.step(np.array([0]), np.array([0.02]), 1 / 3)
+        simulator.step(np.array([0]), np.array([0.02]), 10, 1 / 30)
     expected = [5 + 50 * math.sin(0.2), 50 * (1 - math.cos(0.2)), 0.2]
     np.testing.assert_allclose(np.concatenate(simulator.placement), expected, atol=1e-9)
 

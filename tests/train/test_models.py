@@ -76,6 +76,11 @@ def make_sensitive(network, views):
                 layer.momentum = 1.0
             if isinstance(layer, nn.Dropout):
                 layer.p = 0.0
+    # Random batch norms amplify rounding without bound; a few steps make the network an ordinary one.
+    optimiser = torch.optim.AdamW(network.parameters(), 3e-4)
+    for _ in range(12):
+        train_step(network, optimiser, views, np.linspace(-0.03, 0.03, 8, dtype=np.float32))
+    with torch.no_grad():
         network(torch.from_numpy(views))
         outputs = predict(network.eval(), views) / float(network.curvature_scale)
         network.output.bias -= float(outputs.mean())

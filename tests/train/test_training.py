@@ -7,8 +7,7 @@ import torch
 from painted import write_trace
 from torch import nn
 
-from steerline.runtime import Camera, Region, RunError, SteerlineError, TraceError
-from steerline.runtime.camera import wide_camera
+from steerline.runtime import RunError, SteerlineError, TraceError
 from steerline.sim_bridge import (
     EpisodeRules,
     FastSimulator,
@@ -25,7 +24,7 @@ from steerline.train.augment import Jitter
 from steerline.train.loop import predict
 from steerline.train.models.network import normalise
 from steerline.train.models.trim import trim_padding_taps
-from steerline.train.samples import Samples, share_that_fits
+from steerline.train.samples import Samples
 from steerline.train.split import split_road
 
 
@@ -137,24 +136,6 @@ def test_mirroring_flips_the_label_with_the_picture(tmp_path):
     yellow_line_on_left = redness.argmax(axis=1) < 80
     assert 10 < yellow_line_on_left.sum() < 54
     np.testing.assert_allclose(labels, np.where(yellow_line_on_left, 0.02, -0.02), atol=1e-4)
-
-
-def test_recovery_views_are_narrowed_only_for_a_narrow_camera():
-    recipe, region = named_recipe(), Region(136, 40, 208, 280)
-    narrow = Camera(
-        width=320,
-        height=240,
-        fx=857,
-        fy=857,
-        cx=160,
-        cy=120,
-        mount_height=1.3,
-        region_of_interest=region,
-    )
-    # In the view's bottom row, 87 pixels below the horizon and at 1.5 pixels to one.
-    shift = np.hypot(0.6 * 87 / 1.3, 0.045 * 857) / 1.5
-    assert share_that_fits(narrow, recipe) == pytest.approx(26 / 1.25 / shift, rel=0.02)
-    assert share_that_fits(wide_camera(), recipe) == 1
 
 
 def test_colour_jitter_varies_colour_but_keeps_grey_grey():

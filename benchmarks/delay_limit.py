@@ -1,0 +1,84 @@
+"""How late a bundle's commands may act before it starts to crash."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from ..runtime.storage import staged_file
+from .closed_loop import DriveResult
+from .target import Measured
+
+COARSE_MS, FINE_MS, LONGEST_MS = 100, 10, 2000
+
+
+class DelayPoint(msgspec.Struct, frozen=True):
+    delay_ms: int
+    crashes: int
+    departures: int
+    expert_crashes: int  # with the same delay
+    straight_crashes: int
+
+
+class DelayLimit(msgspec.Struct, frozen=True, kw_only=True):
+    crashes_from_ms: int | None  # the least delay found that adds a crash; None if none did
+    episodes: int
+    speed: float
+    points: list[DelayPoint]
+    model: Measured
+
+
+def find_delay_limit(drive_with: Callable[[int], DriveResult]) -> DelayLimit:
+    """Raises the delay until most episodes crash, then narrows down where the first extra one does."""
+    results = {0: drive_with(0)}
+    undelayed = results[0]
+    for delay in range(COARSE_MS, LONGEST_MS + 1, COARSE_MS):
+        results[delay] = drive_with(delay)
+        if 2 * results[delay].crashes > undelayed.episodes:
+            break
+    bad = next((delay for delay, each in results.items() if each.crashes > undelayed.crashes), None)
+    if bad is not None:
+        good = bad - COARSE_MS
+        while bad - good > FINE_MS:
+            middle = (good + bad) // 2 // FINE_MS * FINE_MS
+            results[middle] = drive_with(middle)
+            good, bad = (
+                (good, middle) if results[middle].crashes > undelayed.crashes else (middle, bad)
+            )
+    points = [
+        DelayPoint(
+            delay, each.crashes, each.departures, each.controls.expert, each.controls.straight
+        )
+        for delay, each in sorted(results.items())
+    ]
+    return DelayLimit(
+        crashes_from_ms=bad,
+        episodes=undelayed.episodes,
+        speed=undelayed.rules.speed,
+        points=points,
+        model=undelayed.model,
+    )
+
+
+def plot_delay_limit(limit: DelayLimit, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 4.5), layout="constrained")
+    axes = figure.subplots()
+    delays, *counts = zip(*map(msgspec.structs.astuple, limit.points), strict=True)
+    lines = (
+        ("crashes", "tab:red", "o-"),
+        ("departures", "tab:orange", ".-"),
+        ("the expert's crashes, as late", "tab:blue", "--"),
+        ("crashes with no steering", "grey", ":"),
+    )
+    for values, (label, colour, style) in zip(counts, lines, strict=True):
+        axes.plot(delays, values, style, color=colour, label=label)
+    title = f"{limit.model.architecture} at {limit.speed:g} m/s"
+    if limit.crashes_from_ms is not None:
+        axes.axvline(limit.crashes_from_ms, color="black", linewidth=0.8)
+        title += f": delay adds crashes from {limit.crashes_from_ms} ms"
+    axes.set(xlabel="delay, ms", ylabel=f"episodes, of {limit.episodes}", title=title)
+    axes.legend()
+    with staged_file(path) as partial:
+        figure.savefig(partial, format="png")

@@ -1,0 +1,63 @@
+"""What `steerline drive` prints."""
+
+from typing import TYPE_CHECKING
+
+from .console import print_table, results
+
+if TYPE_CHECKING:
+    from ..benchmarks import DriveResult
+    from ..benchmarks.comparison import Comparison
+
+
+def describe_drive(result: "DriveResult") -> None:
+    model, (low, high) = result.model, result.crash_rate_interval
+    views = (
+        "exact"
+        if result.exact
+        else "warped"
+        if result.simulator == "fast"
+        else f"{result.simulator}'s"
+    )
+    results.print(f"{model.architecture} ({model.engine}, {model.precision}), {views} views")
+    scores = result.conditions | ({"all": result} if len(result.conditions) > 1 else {})
+    print_table(
+        ("condition", "episodes", "crashes", "departures", "expert crashes", "straight crashes"),
+        [
+            (
+                name,
+                own.episodes,
+                own.crashes,
+                own.departures,
+                own.controls.expert,
+                own.controls.straight,
+            )
+            for name, own in scores.items()
+        ],
+    )
+    statuses = ", ".join(f"{count:,} {status}" for status, count in result.statuses.items())
+    results.print(
+        f"Crash rate: {low:.0%} to {high:.0%} "
+        f"(95% interval, from {result.distinct_metres:,.0f} m of distinct road)\n"
+        f"Offset: {result.rms_offset:.2f} m RMS, {result.largest_offset:.2f} m at most. "
+        f"Jerk: {result.rms_jerk:.1f} m/s³ RMS\n"
+        f"Commands: {statuses}, at {result.steps_per_second:,.0f} a second"
+    )
+    if result.outside_share is not None:
+        results.print(f"{result.outside_share:.1%} of the view lay outside the recording")
+    if delay := result.rules.disturbances.delay:
+        results.print(f"Each command acted {1000 * delay:.1f} ms late, the controls' too")
+
+
+def describe_comparison(paired: "Comparison") -> None:
+    results.print("\nAgainst:")
+    describe_drive(paired.other)
+    verdict = "The first is " + (
+        "worse" if paired.worse_pieces > paired.better_pieces else "better"
+    )
+    results.print(
+        f"\nOnly the first crashed in {paired.only_this_crashed} episodes, only the second in "
+        f"{paired.only_other_crashed}, and both in {paired.both_crashed}.\n"
+        f"The first crashed more on {paired.worse_pieces} pieces of road, and less on "
+        f"{paired.better_pieces}. {verdict if paired.p_value < 0.05 else 'That could be chance'} "
+        f"(p = {paired.p_value:.2g})."
+    )
