@@ -141,7 +141,7 @@ class Stream:
         recent = -self.limits.max_frame_age <= now - self._steered_at <= self.limits.hold_time
         if self._curvature is None or not recent:
             return fault(reason, info)
-        speed = info.speed if info.speed is not None and abs(info.speed) <= MAX_SPEED else None
+        speed = info.speed if info.speed is not None and math.isfinite(info.speed) else None
         self._curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self.limits)
         # The wheel stood still meanwhile, so the next answer may not make up for the lost time.
         self._commanded_at = max(self._commanded_at, min(info.captured_at, now))

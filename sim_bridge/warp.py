@@ -53,7 +53,8 @@ class Warper:
         moves[..., 2, 2] = 1
         # A ray d meets the ground at d·h/−d_z, so a shift moves it in proportion to d_z.
         shifts = np.stack([offset.x, offset.y], axis=1) @ self._moves.T
-        moves -= shifts[:, :, None] * (self._planes[:, None, None] @ moves)
+        distances = 1 + (self._planes @ shifts.T)[..., None, None]  # to each plane, as a share
+        moves = distances * moves - shifts[:, :, None] * (self._planes[:, None, None] @ moves)
         return np.asarray((self._from_ray @ moves @ self._to_ray).swapaxes(0, 1))
 
     def apply(self, recorded: Pixels, warps: Floats, out: Pixels) -> None:

@@ -1,6 +1,5 @@
 """Our view synthesis with VISTA's geometry in place of the true one, and so where its border lies."""
 
-import cv2
 import msgspec
 import numpy as np
 
@@ -41,6 +40,7 @@ class VistaWarper(Warper):
             # Its renderer reads the rig's pitch as a roll, so a sideways move also rises or sinks.
             moves=np.array([[1, 0], [0, cos], [0, -sin]]),
         )
+        self._horizon = camera.height / 2 - camera.fy * sin / cos
         self._rows, self._columns = np.mgrid[: camera.height, : camera.width]
 
     def warps(self, offset: Pose, mirrored: Mask | None = None) -> Floats:
@@ -55,5 +55,5 @@ class VistaWarper(Warper):
         x, y, depth = np.where(self.sky, *np.tensordot(warps[::-1], grid, 1))
         height, width = self.sky.shape
         within = np.minimum.reduce([x, y, (width - 1) * depth - x, (height - 1) * depth - y])
-        horizon = cv2.morphologyEx(self.sky.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((5, 1)))
-        return picture, within < 0, (within > _EDGE * depth) & (horizon == 0)
+        clear = np.minimum(within, np.abs(y - self._horizon * depth) - depth)
+        return picture, within < 0, clear > _EDGE * depth

@@ -62,7 +62,7 @@ def test_the_same_commands_give_the_same_poses_over_100_m(vista):
     fast = FastSimulator(road, None)
 
     def weaving(simulator, tick):
-        return expert(simulator, tick) + 0.012 * np.sin(tick.time * 1.3)
+        return expert(simulator, tick) + 0.016 * np.sin(tick.time * 1.3)
 
     ours = run_episodes(fast, weaving, start, EpisodeRules())
     theirs = run_episodes(
