@@ -111,7 +111,7 @@ def drive(
     )
     faulty = rules.disturbances.dropped_share or rules.disturbances.frozen_share
     policy = DriverPolicy(driver, faults if faulty else None)
-    with _simulator(road, sim, exact, progress) as simulator:
+    with _simulator(road, sim, exact, len(starts.distance), progress) as simulator:
         started = time.perf_counter()
         outcomes = run_episodes(simulator, policy, starts, rules, progress)
         seconds = time.perf_counter() - started
@@ -161,7 +161,7 @@ def _stretch_conditions(road: Road) -> "np.ndarray[tuple[int], np.dtype[np.str_]
 
 
 def _simulator(
-    road: Road, sim: str, exact: bool, progress: Progress
+    road: Road, sim: str, exact: bool, episodes: int, progress: Progress
 ) -> contextlib.AbstractContextManager[Simulator]:
     if sim not in SIMULATORS:
         raise SettingError(f"There is no simulator {sim!r}. Choose from: {', '.join(SIMULATORS)}.")
@@ -169,7 +169,7 @@ def _simulator(
         if exact:
             raise SettingError("VISTA only warps recorded frames. Leave out --exact or --sim.")
         progress("Starting VISTA", 0, 1)
-        vista = VistaSimulator(road, fill_border=sim == "vista")
+        vista = VistaSimulator(road, fill_border=sim == "vista", cars=episodes)
         progress("Starting VISTA", 1, 1)
         return vista
     if not exact:

@@ -1,10 +1,12 @@
 """Two drivers on the same episodes."""
 
 import math
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
+from ..runtime.driver import Driver
 from ..runtime.errors import TraceError
 from .closed_loop import Drive, DriveResult
 
@@ -20,15 +22,20 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     p_value: float  # of a split as uneven between equally good drivers; a two-sided sign test
 
 
+def check_same_held_out(drivers: Sequence[Driver]) -> None:
+    if len({driver.deployment.manifest.provenance.validation for driver in drivers}) > 1:
+        raise TraceError(
+            "The two bundles held out different road, so their episodes cannot be paired. "
+            "Give traces that neither was trained on, without --held-out."
+        )
+
+
 def compare(this: Drive, other: Drive) -> Comparison:
     starts = this.outcomes.starts
     if this.road.stretches != other.road.stretches or not np.array_equal(
         starts, other.outcomes.starts
     ):
-        raise TraceError(
-            "The two bundles held out different road, so their episodes cannot be paired. "
-            "Give traces that neither was trained on, without --held-out."
-        )
+        raise TraceError("Only drives of the same road, seed and episodes can be paired.")
     ours, theirs = this.outcomes.crashed, other.outcomes.crashed
     pieces = (starts.distance // this.result.rules.length).astype(int)
     excess = np.bincount(pieces, ours.astype(int) - theirs)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from ..runtime.errors import SteerlineError
 from ..runtime.storage import staged_file
 from .closed_loop import DriveResult
-from .target import Measured
 
 COARSE_MS, FINE_MS, LONGEST_MS = 100, 10, 2000
 
@@ -22,16 +22,19 @@ class DelayPoint(msgspec.Struct, frozen=True):
 
 class DelayLimit(msgspec.Struct, frozen=True, kw_only=True):
     crashes_from_ms: int | None  # the least delay found that adds a crash; None if none did
-    episodes: int
-    speed: float
     points: list[DelayPoint]
-    model: Measured
+    undelayed: DriveResult  # with the model, the rules and the seed
 
 
 def find_delay_limit(drive_with: Callable[[int], DriveResult]) -> DelayLimit:
     """Raises the delay until most episodes crash, then narrows down where the first extra one does."""
     results = {0: drive_with(0)}
     undelayed = results[0]
+    if 2 * undelayed.crashes > undelayed.episodes:
+        raise SteerlineError(
+            f"{undelayed.crashes} of {undelayed.episodes} episodes crash with no delay, so there is no "
+            "limit to find. Use a lower --speed or --steering-lag-ms, or a bundle that drives this road."
+        )
     for delay in range(COARSE_MS, LONGEST_MS + 1, COARSE_MS):
         results[delay] = drive_with(delay)
         if 2 * results[delay].crashes > undelayed.episodes:
@@ -51,13 +54,7 @@ def find_delay_limit(drive_with: Callable[[int], DriveResult]) -> DelayLimit:
         )
         for delay, each in sorted(results.items())
     ]
-    return DelayLimit(
-        crashes_from_ms=bad,
-        episodes=undelayed.episodes,
-        speed=undelayed.rules.speed,
-        points=points,
-        model=undelayed.model,
-    )
+    return DelayLimit(crashes_from_ms=bad, points=points, undelayed=undelayed)
 
 
 def plot_delay_limit(limit: DelayLimit, path: Path) -> None:
@@ -70,15 +67,19 @@ def plot_delay_limit(limit: DelayLimit, path: Path) -> None:
         ("crashes", "tab:red", "o-"),
         ("departures", "tab:orange", ".-"),
         ("the expert's crashes, as late", "tab:blue", "--"),
-        ("crashes with no steering", "grey", ":"),
+        ("crashes with no steering", "black", ":"),
     )
     for values, (label, colour, style) in zip(counts, lines, strict=True):
         axes.plot(delays, values, style, color=colour, label=label)
-    title = f"{limit.model.architecture} at {limit.speed:g} m/s"
+    base = limit.undelayed
+    title = f"{base.model.architecture} at {base.rules.speed:g} m/s"
+    if lag := base.rules.disturbances.steering_lag:
+        title += f", {1000 * lag:g} ms of lag"
+    axes.locator_params(axis="y", integer=True)
     if limit.crashes_from_ms is not None:
         axes.axvline(limit.crashes_from_ms, color="black", linewidth=0.8)
         title += f": delay adds crashes from {limit.crashes_from_ms} ms"
-    axes.set(xlabel="delay, ms", ylabel=f"episodes, of {limit.episodes}", title=title)
+    axes.set(xlabel="delay, ms", ylabel=f"episodes, of {base.episodes}", title=title)
     axes.legend()
     with staged_file(path) as partial:
         figure.savefig(partial, format="png")

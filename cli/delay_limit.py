@@ -1,11 +1,12 @@
 """steerline delay-limit"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from .console import errors, print_json, print_table, progress_bars, results
+from .drive_summary import warn_if_weak
 from .options import (
     AllowUntrained,
     EngineName,
@@ -18,16 +19,23 @@ from .options import (
     Target,
     Traces,
     TrustEngines,
+    png_path,
 )
+
+if TYPE_CHECKING:
+    from ..benchmarks.delay_limit import DelayLimit
 
 
 def delay_limit(
     target: Target,
     traces: Traces,
     episodes: Annotated[int, Option(help="At each delay.")] = 100,
-    plot: Annotated[Path, Option(metavar="FILE", help="A PNG.")] = Path("delay-limit.png"),
+    plot: Annotated[Path, Option(metavar="FILE", help="A PNG.", callback=png_path)] = Path(
+        "delay-limit.png"
+    ),
     held_out: HeldOut = False,
     exact: Exact = False,
+    length: Annotated[float, Option(help="Of an episode, in metres.")] = 100.0,
     speed: Speed = 10.0,
     steering_lag_ms: SteeringLag = 0.0,
     seed: Annotated[int, Option(min=0)] = 0,
@@ -50,7 +58,7 @@ def delay_limit(
             driver,
             traces,
             episodes=episodes,
-            rules=EpisodeRules(speed=speed, disturbances=late),
+            rules=EpisodeRules(length=length, speed=speed, disturbances=late),
             seed=seed,
             held_out=held_out,
             exact=exact,
@@ -66,13 +74,25 @@ def delay_limit(
     )
     with opened as driver, progress_bars() as progress:
         limit = find_delay_limit(drive_with)
-    plot_delay_limit(limit, plot)
-    errors.print(f"Plot: {plot.resolve().as_uri()}")
+    warn_if_weak(limit.undelayed)
     if as_json:
         print_json(limit)
-        return
+    else:
+        _describe(limit)
+    plot_delay_limit(limit, plot)
+    errors.print(f"Plot: {plot.resolve().as_uri()}")
+
+
+def _describe(limit: "DelayLimit") -> None:
+    base = limit.undelayed
     print_table(
-        ("delay, ms", f"crashes in {episodes}", "departures", "expert crashes", "straight crashes"),
+        (
+            "delay, ms",
+            f"crashes in {base.episodes}",
+            "departures",
+            "expert crashes",
+            "straight crashes",
+        ),
         [
             (p.delay_ms, p.crashes, p.departures, p.expert_crashes, p.straight_crashes)
             for p in limit.points
@@ -81,4 +101,8 @@ def delay_limit(
     if limit.crashes_from_ms is None:
         results.print(f"No delay up to {limit.points[-1].delay_ms} ms added a crash.")
     else:
-        results.print(f"At {speed:g} m/s, delay adds crashes from {limit.crashes_from_ms} ms.")
+        results.print(
+            f"At {base.rules.speed:g} m/s, delay adds crashes from {limit.crashes_from_ms} ms."
+        )
+    if base.crashes:
+        results.print(f"{base.crashes} of {base.episodes} episodes crash even with no delay.")

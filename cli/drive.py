@@ -10,7 +10,7 @@ import msgspec
 from typer import BadParameter, Exit, Option
 
 from .console import errors, print_json, progress_bars
-from .drive_summary import describe_comparison, describe_drive
+from .drive_summary import describe_comparison, describe_drive, warn_if_weak
 from .options import (
     AllowUntrained,
     EngineName,
@@ -80,6 +80,7 @@ def drive(
 ) -> None:
     """Score the served model in closed loop, beside an expert and a car that never steers."""
     from .. import benchmarks
+    from ..benchmarks.comparison import check_same_held_out
     from ..benchmarks.report.page import check_report_path
     from ..sim_bridge import Disturbances, EpisodeRules
 
@@ -120,6 +121,8 @@ def drive(
             if each is not None
         ]
         progress, drives = stack.enter_context(progress_bars()), list["Drive"]()
+        if held_out:
+            check_same_held_out(drivers)
         for driver in drivers:
             if delay_ms == _MEASURED:
                 latency = benchmarks.measure_latency(
@@ -144,29 +147,30 @@ def drive(
         if report:
             benchmarks.write_report(drives[0], report, progress=progress)
             errors.print(f"Report: {report.resolve().as_uri()}")
-    _conclude(drives, as_json, max_crash_rate)
+    _conclude(drives, against or "", as_json, max_crash_rate)
 
 
-def _conclude(drives: list["Drive"], as_json: bool, max_crash_rate: float | None) -> None:
+def _conclude(
+    drives: list["Drive"], against: str, as_json: bool, max_crash_rate: float | None
+) -> None:
     from ..benchmarks.comparison import compare
 
     result, paired = drives[0].result, compare(*drives) if len(drives) > 1 else None
-    if flattered := max(each.result.trained_on_share for each in drives):
-        errors.print(
-            f"{flattered:.0%} of this road was used in training, which flatters the score. "
-            "Use other traces, or --held-out.",
-            style="yellow",
-        )
+    for driven in drives:
+        warn_if_weak(driven.result)
     if as_json:
         print_json(msgspec.structs.asdict(result) | ({"against": paired} if paired else {}))
     else:
         describe_drive(result)
         if paired:
-            describe_comparison(paired)
-    if max_crash_rate is not None and not result.crashes / result.episodes <= max_crash_rate:
-        errors.print(
-            f"Failed: {result.crashes} of {result.episodes} episodes crashed, over --max-crash-rate "
-            f"{max_crash_rate:g}.",
-            style="red",
-        )
+            describe_comparison(paired, against)
+    if max_crash_rate is None:
+        return
+    failure = ""
+    if not result.crashes / result.episodes <= max_crash_rate:
+        failure = f"{result.crashes} of {result.episodes} episodes crashed, over {max_crash_rate:g}"
+    elif result.statuses.keys() <= {"dropped", "fault"}:
+        failure = "the model never steered"
+    if failure:
+        errors.print(f"The release check failed: {failure}.", style="red")
         raise Exit(TOO_MANY_CRASHES)

@@ -2,11 +2,28 @@
 
 from typing import TYPE_CHECKING
 
-from .console import print_table, results
+from .console import errors, print_table, results
 
 if TYPE_CHECKING:
     from ..benchmarks import DriveResult
     from ..benchmarks.comparison import Comparison
+
+
+def warn_if_weak(result: "DriveResult") -> None:
+    doubts = []
+    if result.trained_on_share:
+        doubts.append(
+            f"{result.trained_on_share:.0%} of this road was used in training, which flatters the "
+            "score. Use other traces, or --held-out."
+        )
+    if not result.controls.straight:
+        doubts.append(
+            "A car that never steers does not crash here, so these episodes prove little."
+        )
+    if result.controls.expert:
+        doubts.append(f"Even the expert crashes in {result.controls.expert} of these episodes.")
+    for doubt in doubts:
+        errors.print(doubt, style="yellow")
 
 
 def describe_drive(result: "DriveResult") -> None:
@@ -44,12 +61,16 @@ def describe_drive(result: "DriveResult") -> None:
     )
     if result.outside_share is not None:
         results.print(f"{result.outside_share:.1%} of the view lay outside the recording")
-    if delay := result.rules.disturbances.delay:
-        results.print(f"Each command acted {1000 * delay:.1f} ms late, the controls' too")
+    time = result.rules.disturbances
+    if time.delay or time.steering_lag:
+        results.print(
+            f"Commands acted {1000 * time.delay:.1f} ms late, on a wheel with "
+            f"{1000 * time.steering_lag:g} ms of lag; the controls' too"
+        )
 
 
-def describe_comparison(paired: "Comparison") -> None:
-    results.print("\nAgainst:")
+def describe_comparison(paired: "Comparison", name: str) -> None:
+    results.print(f"\nAgainst the second, {name}:")
     describe_drive(paired.other)
     verdict = "The first is " + (
         "worse" if paired.worse_pieces > paired.better_pieces else "better"

@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+
+def png_path(path: Path | None) -> Path | None:
+    """Checked before the work starts, and so that a slip cannot overwrite another kind of file."""
+    if path is not None and (path.suffix.lower() != ".png" or path.is_dir()):
+        raise BadParameter("name a .png file.")
+    return path
+
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Traces = Annotated[

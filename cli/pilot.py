@@ -16,6 +16,7 @@ from .options import (
     Record,
     RecordMegabytes,
     TrustEngines,
+    png_path,
 )
 
 if TYPE_CHECKING:
@@ -40,7 +41,9 @@ def pilot(
     check: Annotated[
         bool, Option("--check", help="Do not steer: show the live view beside a training view.")
     ] = False,
-    picture: Annotated[Path, Option(help="Where --check puts it.")] = Path("pilot-check.png"),
+    picture: Annotated[Path, Option(help="Where --check puts it.", callback=png_path)] = Path(
+        "pilot-check.png"
+    ),
     camera_option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="For FFmpeg, such as framerate=30.")
     ] = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .console import errors, print_json, print_table, results
-from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, TrustEngines
+from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, TrustEngines, png_path
 
 if TYPE_CHECKING:
     from ..benchmarks.replay import ReplayResult
@@ -20,7 +20,8 @@ def replay(
     target: Target,
     tolerance: Annotated[float, Option(help="The difference in 1/m that counts.")] = 0.002,
     plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw both models' steering, as PNG.")
+        Path | None,
+        Option(metavar="FILE", help="Draw both models' steering, as PNG.", callback=png_path),
     ] = None,
     engine: EngineName = None,
     precision: PrecisionName = None,

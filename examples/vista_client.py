@@ -5,8 +5,10 @@ import sys
 from steerline.client import connect
 from steerline.sim_bridge.real_vista import mend_vista
 
-vista = mend_vista()  # in place of `import vista`
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
 trace, url = sys.argv[1:]
+vista = mend_vista()  # in place of `import vista`
 
 with connect(url, channels="bgr") as driver:  # VISTA's frames are BGR
     camera = driver.deployment.manifest.camera

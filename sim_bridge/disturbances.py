@@ -23,7 +23,7 @@ class Disturbances(msgspec.Struct, frozen=True, kw_only=True):
             top, unit = (1.0, "") if "share" in name else (MAX_SECONDS, " s")
             if not 0 <= getattr(self, name) <= top:
                 raise SettingError(
-                    f"{name} must be from 0 to {top:g}{unit}, not {getattr(self, name):g}"
+                    f"{name} must be from 0 to {top:g}{unit}, not {getattr(self, name):g}{unit}"
                 )
 
     def camera_faults(self, steps: int, rate: float, seed: int, episode: int) -> tuple[Mask, Mask]:
@@ -43,7 +43,7 @@ class Wheels:
         """`initial` is the recorded driver's, who steers until the first command acts."""
         self._late_share, whole_steps = math.modf(disturbances.delay * rate)
         self._history = np.tile(initial, (int(whole_steps) + 2, 1))  # oldest first
-        self._position, self._wanted = initial.copy(), np.zeros(len(initial))
+        self._position, self._wanted = initial.copy(), initial.copy()
         lag = disturbances.steering_lag * rate  # in steps
         self._left_at_end = math.exp(-1 / lag) if lag else 0.0
         self._left_on_average = lag * (1 - self._left_at_end)

@@ -50,13 +50,13 @@ class VistaSimulator:
 
     placement: Placement
 
-    def __init__(self, road: Road, *, fill_border: bool = True, cars: int | None = None) -> None:
+    def __init__(self, road: Road, *, fill_border: bool = True, cars: int = _MAX_CARS) -> None:
         if obstacle := vista_obstacle():
             raise SteerlineError(obstacle)
         for trace in road.traces:
             check_video_whole(trace)  # or VISTA would wait for ever for the missing frames
         self.road, self._fill_border = road, fill_border
-        self.cars_at_once = min(cars or usable_cores(), _MAX_CARS)
+        self.cars_at_once = min(cars, usable_cores(), _MAX_CARS)
         self._outside, self._views = 0.0, 0
         with contextlib.ExitStack() as stack:
             self._pipes = [self._start_worker(stack) for _ in range(self.cars_at_once)]

@@ -27,6 +27,7 @@ def test_a_delay_is_exact_within_a_step_and_the_recorded_driver_steers_until_the
     assert step_response(2) == [1, 1]
     assert step_response(4, delay=0.11) == pytest.approx([0, 0, 0.8, 1])
     assert step_response(3, 0.5, delay=0.1) == pytest.approx([0.5, 0.5, 1])
+    assert Wheels(np.ones(1), Disturbances(), 20).steer(np.arange(1), np.full(1, np.nan)) == 1
 
 
 def test_steering_lag_follows_the_first_order_law():
@@ -67,6 +68,8 @@ def test_the_delay_search_finds_the_first_extra_crash(pilot, short_trace):
     )
     assert (limit.crashes_from_ms, limit.points[-1].delay_ms) == (340, 700)
     assert find_delay_limit(lambda ms: template).crashes_from_ms is None
+    with pytest.raises(SteerlineError, match="with no delay"):
+        find_delay_limit(lambda ms: msgspec.structs.replace(template, crashes=6))
 
 
 def test_delay_limit_finds_and_plots_a_real_one(service, long_trace, tmp_path):
@@ -74,6 +77,8 @@ def test_delay_limit_finds_and_plots_a_real_one(service, long_trace, tmp_path):
     limit = json.loads(command("steerline", *arguments, cwd=tmp_path).stdout)
     # Pure pursuit at 10 m and 10 m/s loses its stability near half a second.
     assert 200 < limit["crashes_from_ms"] < 1000
+    assert limit["undelayed"]["trained_on_share"] > 0.5
+    assert ".png" in command("steerline", *arguments, "--plot", "notes.json", cwd=tmp_path).stderr
     assert limit["points"][0]["crashes"] == 0
     assert cv2.imread(str(tmp_path / "delay-limit.png")).std() > 10
 
@@ -96,6 +101,14 @@ def test_the_release_check_sets_the_exit_status_and_pairs_episodes(bundle, long_
     assert (result["against"]["other"]["episodes"], result["against"]["p_value"]) == (6, 1)
     failed = command("steerline", *arguments, "--max-crash-rate", 0.1, "--dropped-frames", 1)
     assert (failed.returncode, json.loads(failed.stdout)["statuses"].keys()) == (3, {"dropped"})
+    idle = command(
+        "steerline", *arguments, "--max-crash-rate", 1, "--dropped-frames", 1, "--length", 2
+    )
+    assert (idle.returncode, "never steered" in idle.stderr, "prove little" in idle.stderr) == (
+        3,
+        True,
+        True,
+    )
 
 
 def test_a_worse_driver_is_told_apart_by_pieces_of_road_and_not_by_episodes(pilot, long_trace):
@@ -112,7 +125,7 @@ def test_a_worse_driver_is_told_apart_by_pieces_of_road_and_not_by_episodes(pilo
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
 def test_the_gymnasium_environment(long_trace):
-    env = gymnasium.make("steerline.sim_bridge.gym:Steerline-v0", traces=[long_trace])
+    env = gymnasium.make("steerline.sim_bridge.gym:Steerline-v0", traces=long_trace)
     check_env(env.unwrapped)
 
     def episode(policy):
