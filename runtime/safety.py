@@ -139,9 +139,10 @@ class Stream:
         """The command for a frame that gave no answer."""
         now = info.captured_at + info.age
         recent = -self.limits.max_frame_age <= now - self._steered_at <= self.limits.hold_time
-        if self._curvature is None or not recent:
-            return fault(reason, info)
         speed = info.speed if info.speed is not None and math.isfinite(info.speed) else None
+        # At an absurd speed the limits would leave a zero that looks like a command.
+        if self._curvature is None or not recent or abs(speed or 0) > MAX_SPEED:
+            return fault(reason, info)
         self._curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self.limits)
         # The wheel stood still meanwhile, so the next answer may not make up for the lost time.
         self._commanded_at = max(self._commanded_at, min(info.captured_at, now))

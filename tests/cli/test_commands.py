@@ -47,7 +47,8 @@ def test_the_whole_chain_runs_and_stays_on_loopback(long_trace, tmp_path):
     assert {"p50_ms", "p99_ms", "engine", "precision", "hardware"} <= timed.keys()
 
     calls = log.read_text()
-    assert set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls)) == {"127.0.0.1"}
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls))
+    assert addresses - {"::1", "::ffff:127.0.0.1"} == {"127.0.0.1"}  # gRPC's spellings of loopback
     assert "htons(53)" not in calls  # nor did it ask a local resolver for a name
     assert not (tmp_path / "intel").exists()  # where OpenVINO's reporter keeps its identifier
 

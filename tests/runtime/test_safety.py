@@ -52,7 +52,6 @@ def test_a_jump_is_limited_by_jerk(stream):
         ({"view": BLACK}, "blank"),
         ({"curvature": math.nan}, "not finite"),
         ({"speed": math.nan}, "speed"),
-        ({"speed": 1e200}, "speed"),
         ({"view": np.random.default_rng(0).normal(20, 5, BLACK.shape).astype(np.uint8)}, "blank"),
     ],
 )
@@ -151,3 +150,8 @@ def test_times_in_milliseconds_are_refused_but_one_leap_costs_one_frame(stream):
     assert not objection(0, 1000)
     assert all("in seconds" in objection(index, 1000 + 33 * index) for index in (1, 2, 3))
     assert not objection(4, 1099.03)
+
+
+def test_an_absurd_speed_is_a_fault_and_not_a_zero(stream):
+    feed(stream, 0)
+    assert feed(stream, 1, speed=1e200).status == "fault"

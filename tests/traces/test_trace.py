@@ -160,7 +160,8 @@ def test_a_truncated_video_leaves_no_cache(trace_copy, tmp_path, monkeypatch, ke
     assert not list((tmp_path / "cache" / "frames").iterdir())
 
 
-def test_a_video_is_decoded_once_and_again_if_it_changes(trace_copy, tmp_path):
+def test_a_video_is_decoded_once_and_again_if_it_changes(trace_copy, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path / "cache"))
     decoded = []
     first = cache_of(read_trace(trace_copy), lambda *report: decoded.append(report))
     cache_of(read_trace(trace_copy), lambda *report: decoded.append(report))

@@ -77,8 +77,9 @@ def make_sensitive(network, views):
             if isinstance(layer, nn.Dropout):
                 layer.p = 0.0
     # Random batch norms amplify rounding without bound; a few steps make the network an ordinary one.
-    optimiser = torch.optim.AdamW(network.parameters(), 3e-4)
-    for _ in range(12):
+    batch_norms = any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
+    optimiser = torch.optim.AdamW(network.parameters(), 1e-3 if batch_norms else 3e-4)
+    for _ in range(40 if batch_norms else 12):
         train_step(network, optimiser, views, np.linspace(-0.03, 0.03, 8, dtype=np.float32))
     with torch.no_grad():
         network(torch.from_numpy(views))
@@ -120,7 +121,7 @@ def check_tensorrt_files(source, views, expected, every_precision):
     onnx.checker.check_model(half, full_check=True)
     if every_precision:
         write_int8(source, int8, np.tile(views, (3, 1, 1, 1)), symmetric=True)
-    # These weights are random, so int8 is held only to following float32; the gate is for trained ones.
+    # These weights are nearly random, so int8 is held only to following float32; the gate is for trained ones.
     for file, bound in ((half, 0.05), (int8, 0.8))[: 1 + every_precision]:
         outputs = ENGINES["openvino"](file, EngineSpec("openvino", "float32")).run(views)
         assert 0 < np.std(outputs - expected) < bound * expected.std()
