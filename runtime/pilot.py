@@ -68,8 +68,9 @@ class Pilot(Driver):
             views = views[[not objection for objection in objections]]
         checked = time.perf_counter()
         try:
-            curvatures = iter(self._engine.run(views).tolist())
-            self.engine_failures *= not len(views)
+            if len(views):
+                curvatures = iter(self._engine.run(views).tolist())
+                self.engine_failures = 0
         except Exception as error:  # the libraries share no narrower base class
             self.engine_failures += 1
             if not realtime:  # a score must never be made of stand-ins

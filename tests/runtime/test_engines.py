@@ -129,3 +129,9 @@ def test_a_failing_engine_is_a_fault_for_a_car_and_an_error_for_a_score(pilot, b
     assert (commands[1].reason, pilot.engine_failures) == ("the engine failed: division by zero", 3)
     pilot.clock.sleep(0.1)
     assert (pilot.steer(views[3]).status, pilot.engine_failures) == ("ok", 0)
+
+
+def test_frames_that_are_all_refused_never_reach_the_engine(pilot, monkeypatch):
+    monkeypatch.setattr(pilot._engine, "run", None)
+    (command,) = pilot.steer_batch(np.zeros((1, 48, 160, 3), np.uint8), streams=["a"], now=0)
+    assert command.reason == "the frame is blank"

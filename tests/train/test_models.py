@@ -121,7 +121,7 @@ def check_tensorrt_files(source, views, expected, every_precision):
     onnx.checker.check_model(half, full_check=True)
     if every_precision:
         write_int8(source, int8, np.tile(views, (3, 1, 1, 1)), symmetric=True)
-    # These weights are nearly random, so int8 is held only to following float32; the gate is for trained ones.
+    # These weights are nearly random, so int8 need only follow float32. The gate is for trained ones.
     for file, bound in ((half, 0.05), (int8, 0.8))[: 1 + every_precision]:
         outputs = ENGINES["openvino"](file, EngineSpec("openvino", "float32")).run(views)
         assert 0 < np.std(outputs - expected) < bound * expected.std()
