@@ -116,5 +116,5 @@ def _check(driver: "Driver", target: str, frames: "FrameSource", picture: Path) 
         partial.write_bytes(to_png(drawn))
     errors.print(
         f"Open {picture.resolve().as_uri()}\nThe two views should agree in horizon, lane width and "
-        "colours, and a straight lane should run along the blue lines."
+        "colours, and on a straight the lane should lie alike against the blue guides."
     )

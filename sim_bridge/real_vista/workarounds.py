@@ -24,7 +24,7 @@ def mend_vista() -> Any:
     import ffio
     import vista
 
-    # It inspects the stack for every line that it does not log, which is nine tenths of a step.
+    # It inspects the stack for every line that it does not log, which slows its dynamics tenfold.
     vista.utils.logging.info = vista.utils.logging.debug = lambda message: None
     vista.Trace._divide_to_good_segments = _segments
     seek = getattr(ffio.FFReader.seek, "__wrapped__", ffio.FFReader.seek)
