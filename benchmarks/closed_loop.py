@@ -66,8 +66,8 @@ class DriveResult(ControlledScore, frozen=True, kw_only=True):
     rules: EpisodeRules
     exact: bool
     seed: int
-    simulator: str = "fast"
-    outside_share: float | None = None  # of VISTA's views, how much lay outside the recording
+    simulator: str
+    outside_share: float | None  # of VISTA's views, how much lay outside the recording
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ MAX_FRAMES = 1_000_000
 
 
 class LatencyResult(Measured, frozen=True, kw_only=True):
-    transport: str = "rest"
+    transport: str
     frames: int
     rate_hz: float
     frame_size: tuple[int, int]  # width, height

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..client.recording import RecordedFrame, read_recording
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.command import Command
+from ..runtime.command import MAX_STREAM_NAME, Command
 from ..runtime.driver import Driver
 from ..runtime.errors import RecordingError, SettingError
 from ..runtime.safety import NOT_FINITE
@@ -119,7 +119,7 @@ def _stream(frame: RecordedFrame) -> str | None:
     """One name for a client's stream, since the replay is a single client."""
     if frame.info.stream is None or not frame.client:
         return frame.info.stream
-    return f"{frame.client[:8]}/{frame.info.stream}"[-128:]
+    return f"{frame.client[:8]}/{frame.info.stream}"[-MAX_STREAM_NAME:]
 
 
 def _check_same_camera(frame: RecordedFrame, driver: Driver, recording: str | Path) -> None:

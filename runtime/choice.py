@@ -106,7 +106,8 @@ def _candidates(bundle: Bundle, engine: str | None, precision: str | None) -> li
 
 def _record_path(bundle: Bundle, specs: list[EngineSpec]) -> Path:
     versions = [ENGINES[spec.name].version() for spec in specs]
-    machine = this_machine(), find_gpu()
+    on_gpu = any(ENGINES[spec.name].on_gpu for spec in specs)
+    machine = this_machine(), find_gpu() if on_gpu else None
     key = msgspec.json.encode([bundle.manifest.checksums, machine, specs, versions])
     return cache_folder("engines") / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
 

@@ -37,8 +37,8 @@ class Warper:
         rows, columns = np.mgrid[: size[1], : size[0]]
         upward = self._planes[0] @ self._to_ray
         self.sky: Mask = upward[0] * columns + upward[1] * rows + upward[2] >= 0
-        sky = self.sky
-        self._sky = sky[: np.flatnonzero(sky.any(axis=1)).max(initial=-1) + 1].astype(np.uint8)
+        sky_rows = np.flatnonzero(self.sky.any(axis=1)).max(initial=-1) + 1
+        self._sky = self.sky[:sky_rows].astype(np.uint8)
 
     def warps(self, offset: Pose, mirrored: Mask | None = None) -> Floats:
         """Homographies [N,2,3,3] from the picture at `offset` to the recorded one: ground, then sky.
