@@ -1,5 +1,6 @@
 """Frame in to command out, paced as a camera would."""
 
+import random
 from collections import Counter, defaultdict
 
 import cv2
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ..runtime.arrays import Pixels
-from ..runtime.camera import Camera
+from ..runtime.camera import MAX_PIXELS, Camera
 from ..runtime.driver import Driver
 from ..runtime.errors import ServiceError, SettingError
 from ..runtime.hardware import Hardware, this_machine
@@ -15,7 +16,8 @@ from ..runtime.pacing import FRAME_RATE, WALL_TIMER, Timer, paced
 from ..runtime.progress import Progress, silent
 from .target import Measured
 
-WARM_UP_FRAMES = 10
+WARM_UP_FRAMES = 15
+FRAME_WIDTH = 960
 DISTINCT_FRAMES = 30
 MAX_FRAMES = 1_000_000
 
@@ -39,13 +41,12 @@ def measure_latency(
     *,
     frames: int = 300,
     rate: float = FRAME_RATE,
+    width: int = FRAME_WIDTH,
     timer: Timer = WALL_TIMER,
     progress: Progress = silent,
 ) -> LatencyResult:
-    if not (0 < frames <= MAX_FRAMES and 1 <= rate <= 10_000):
-        raise SettingError(f"Time 1 to {MAX_FRAMES:,} frames, at 1 to 10,000 Hz.")
-    camera = driver.deployment.manifest.camera
-    pictures = changing_frames(camera)
+    check_timing(frames, rate)
+    pictures = changing_frames(driver.deployment.manifest.camera, width)
     stages: defaultdict[str, list[float]] = defaultdict(list)
     statuses: Counter[str] = Counter()
     commands, seconds = [], []
@@ -53,7 +54,9 @@ def measure_latency(
     def steer(index: int) -> None:
         commands.append(driver.steer(pictures[index % len(pictures)], speed=10.0))
 
-    for index, latency in enumerate(paced(steer, WARM_UP_FRAMES + frames, rate, timer)):
+    for index, latency in enumerate(
+        paced(steer, WARM_UP_FRAMES + frames, rate, timer, random.Random(0))
+    ):
         command = commands.pop()
         if "inference" not in driver.stage_seconds:  # a quick failure is not a quick answer
             raise ServiceError(f"The benchmark stopped at frame {index}. {command.reason}")
@@ -69,7 +72,7 @@ def measure_latency(
         transport=getattr(driver, "transport", "none"),
         frames=frames,
         rate_hz=rate,
-        frame_size=(camera.width, camera.height),
+        frame_size=(pictures[0].shape[1], pictures[0].shape[0]),
         p50_ms=float(np.percentile(milliseconds, 50)),
         p99_ms=float(np.percentile(milliseconds, 99)),
         max_ms=float(milliseconds.max()),
@@ -80,7 +83,18 @@ def measure_latency(
     )
 
 
-def changing_frames(camera: Camera, count: int = DISTINCT_FRAMES) -> list[Pixels]:
-    """Different frames of the camera's size, so that no cache can have seen the next one."""
+def check_timing(frames: int, rate: float) -> None:
+    if not (0 < frames <= MAX_FRAMES and 1 <= rate <= 10_000):
+        raise SettingError(f"Time 1 to {MAX_FRAMES:,} frames, at 1 to 10,000 Hz.")
+
+
+def changing_frames(
+    camera: Camera, width: int | None = None, count: int = DISTINCT_FRAMES
+) -> list[Pixels]:
+    """Different frames of the camera's shape, so that no cache can have seen the next one."""
+    width = camera.width if width is None else width
+    height = round(width * camera.height / camera.width)
+    if not (height > 0 and width * height <= MAX_PIXELS):
+        raise SettingError(f"--width must be above zero, and give at most {MAX_PIXELS:,} pixels.")
     coarse = np.random.default_rng(0).integers(0, 256, (count, 30, 48, 3), np.uint8)
-    return [cv2.resize(picture, (camera.width, camera.height)) for picture in coarse]
+    return [cv2.resize(picture, (width, height)) for picture in coarse]

@@ -17,7 +17,7 @@ from ..runtime.manifest import Precision
 from ..runtime.pilot import Pilot
 from ..server import ServiceSettings, served
 
-_PATIENCE = 5.0  # s; a benchmark must see a slow answer, not the client's stand-in for it
+PATIENCE = 5.0  # s; a benchmark must see a slow answer, not the client's stand-in for it
 
 
 class Measured(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,7 +59,7 @@ def open_target(
 
     `in_process` runs a bundle here, as a vehicle does, and gives a service only the usual deadline.
     """
-    url, deadline = str(target), DEADLINE if in_process else _PATIENCE
+    url, deadline = str(target), DEADLINE if in_process else PATIENCE
     pins: dict[str, Any] = {
         "engine": engine,
         "precision": precision,

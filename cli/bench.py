@@ -1,17 +1,40 @@
 """steerline bench"""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
-from .console import print_json, print_table, progress_bars, results
-from .options import EngineName, Json, PrecisionName, Target, TransportName, TrustEngines
+from .bench_summary import print_comparison, print_latency, print_survey
+from .console import print_json, progress_bars
+from .options import EngineName, Json, PrecisionName, TransportName, TrustEngines, png_path
 
 
 def bench(
-    target: Target,
+    targets: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="BUNDLE|URL...", help="Bundles to serve for the occasion, or one service."
+        ),
+    ] = None,
+    peers: Annotated[
+        bool, Option("--peers", help="Time the same model behind other serving stacks too.")
+    ] = False,
+    peer_python: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="The interpreter that has LitServe or PyTriton."),
+    ] = None,
+    arch: Annotated[
+        list[str] | None, Option(help="Also time this architecture, or all, with random weights.")
+    ] = None,
     frames: Annotated[int, Option(help="How many to time.")] = 300,
     rate: Annotated[float, Option(help="Frames a second.")] = 30.0,
+    width: Annotated[int, Option(help="Of the frames, which keep the camera's shape.")] = 960,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE.png", callback=png_path, help="Draw the stacks side by side."),
+    ] = None,
     transport: TransportName = None,
     engine: EngineName = None,
     precision: PrecisionName = None,
@@ -21,29 +44,46 @@ def bench(
     """Time frame in to command out, through the service, paced as a camera would."""
     from ..benchmarks import measure_latency, open_target
 
-    opened = open_target(
-        target,
+    targets = targets or []
+    if not (targets or arch):
+        raise BadParameter("name a bundle or a service, or size this machine with --arch all.")
+    if len(targets) == 1 and not (peers or arch or plot):
+        opened = open_target(
+            targets[0],
+            engine=engine,
+            precision=precision,
+            trust_engines=trust_engines,
+            transport=transport,
+            allow_untrained=True,
+        )
+        with opened as driver, progress_bars() as progress:
+            result = measure_latency(
+                driver, frames=frames, rate=rate, width=width, progress=progress
+            )
+        (print_json if as_json else print_latency)(result)
+        return
+    if transport or trust_engines or any("://" in target for target in targets):
+        raise BadParameter(
+            "a URL, --transport and --trust-engines are for timing one target alone."
+        )
+
+    from ..benchmarks.peers import RaceSettings, survey
+    from ..benchmarks.peers.plot import write_plot
+
+    settings = RaceSettings(
+        peers=peers,
+        peer_python=str(peer_python.absolute()) if peer_python else sys.executable,
+        frames=frames,
+        rate=rate,
+        frame_width=width,
         engine=engine,
         precision=precision,
-        trust_engines=trust_engines,
-        transport=transport,
-        allow_untrained=True,
     )
-    with opened as driver, progress_bars() as progress:
-        result = measure_latency(driver, frames=frames, rate=rate, progress=progress)
-    if as_json:
-        print_json(result)
-        return
-    results.print(
-        f"{result.architecture}{'' if result.trained else ' (untrained)'}: {driver.deployment.engine}, "
-        f"{result.transport} transport\n"
-        f"{result.frames} frames of {result.frame_size[0]}×{result.frame_size[1]} at {rate:g} Hz; "
-        f"{result.missed_deadlines} missed the {1000 / rate:.0f} ms deadline\n{result.hardware}"
-    )
-    rows = [
-        ("p50", result.p50_ms),
-        *((f"  {stage}", spent) for stage, spent in result.stages_p50_ms.items()),
-        ("p99", result.p99_ms),
-        ("maximum", result.max_ms),
-    ]
-    print_table(("frame in to command out", "ms"), [(name, f"{value:.2f}") for name, value in rows])
+    with progress_bars() as progress:
+        surveyed = survey(targets, arch or [], settings, progress)
+    if len(surveyed.comparisons) == 1:
+        (print_json if as_json else print_comparison)(surveyed.comparisons[0])
+    else:
+        (print_json if as_json else print_survey)(surveyed)
+    if plot:
+        write_plot(surveyed.comparisons, plot)

@@ -9,6 +9,7 @@ from . import (
     bench,
     delay_limit,
     demo,
+    distil,
     doctor,
     drive,
     export,
@@ -27,6 +28,7 @@ _TRAIN_EXTRA = {
     "matplotlib",
     "numba",
     "onnx",
+    "onnx_ir",
     "onnxscript",
     "safetensors",
     "tensorboard",
@@ -65,6 +67,8 @@ def _explain(error: Exception) -> str | None:
         return str(MissingExtraError(error.name, "train"))
     if isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime":
         return str(MissingExtraError(error.name, "cpu"))
+    if isinstance(error, ModuleNotFoundError) and error.name in ("httpx", "psutil"):
+        return str(MissingExtraError(error.name, "peers"))
     if isinstance(error, OSError) and error.strerror:
         return (
             f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and disk."
@@ -78,6 +82,7 @@ def steerline() -> None:
         "models": models.models,
         "train": train.train,
         "sweep": sweep.sweep,
+        "distil": distil.distil,
         "export": export.export,
         "serve": serve.serve,
         "drive": drive.drive,

@@ -30,6 +30,9 @@ def serve(
     tls_key: Annotated[str | None, Option(metavar="FILE", help="Its PEM key.")] = None,
     record: Record = None,
     record_megabytes: RecordMegabytes = 2000,
+    warm_up: Annotated[
+        bool, Option(help="Rehearse just before each frame is due: quicker, for more CPU.")
+    ] = True,
     engine: EngineName = None,
     precision: PrecisionName = None,
     trust_engines: TrustEngines = False,
@@ -45,6 +48,7 @@ def serve(
         host=host,
         port=port,
         grpc_port=grpc_port,
+        warm_up=warm_up,
         engine=engine,
         precision=precision,
         trust_engines=trust_engines,

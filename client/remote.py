@@ -6,13 +6,14 @@ import os
 import ssl
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..runtime.arrays import Pixels
 from ..runtime.command import Command, FrameInfo
 from ..runtime.driver import Clock, Driver
 from ..runtime.errors import ServiceError, SettingError, check_positive
+from ..runtime.hardware import usable_cores
 from ..runtime.preprocess import Channels, from_png
 from ..runtime.safety import Streams
 from . import wire
@@ -24,7 +25,9 @@ DEADLINE = 0.1  # s
 CONNECT_TIMEOUT = 5.0  # s
 # Not a deadline: a score is abandoned, never changed, if the service hangs for this long.
 SIMULATION_TIMEOUT = 600.0  # s
+MAX_POLL = 0.003  # s; an answer that usually comes sooner is polled for
 TRUSTED_VARIABLE = "STEERLINE_TLS_CA"
+_FAILURES = (RefusedError, OSError, *wire.MALFORMED)
 
 
 class RemoteDriver(Driver):
@@ -40,8 +43,11 @@ class RemoteDriver(Driver):
         self.url, self.deadline, self._address = url, deadline, address
         check_positive(self, "deadline")
         self._name = uuid.uuid4().hex  # keeps our streams apart from other clients'
-        with self._explained():
+        try:
             description, self._transports = _negotiate(address, transport)
+        except _FAILURES as failure:
+            raise self._explained(failure) from None
+        self._poll, self._cores = 0.0, usable_cores()
         self.transport = self._transports[0].name  # the one that carried the latest answer
         super().__init__(description, channels, clock)
 
@@ -82,20 +88,25 @@ class RemoteDriver(Driver):
             request = wire.BatchRequest(
                 self._name, self.deployment.identity, realtime, list(infos[part]), views[part].data
             )
-            with self._explained():
+            try:
                 reply = self._exchange(request, started + timeout)
+            except _FAILURES as failure:
+                raise self._explained(failure) from None
             self._check(request, reply)
             commands += reply.commands
             for stage, seconds in reply.stage_seconds.items():
                 stages[stage] = stages.get(stage, 0.0) + seconds
-        stages["transport"] = time.monotonic() - started - sum(stages.values())
+        seconds = time.monotonic() - started
+        spare_core = self._cores > self.deployment.engine.threads
+        self._poll = MAX_POLL if realtime and spare_core and seconds < MAX_POLL else 0.0
+        stages["transport"] = seconds - sum(stages.values())
         self.stage_seconds |= stages
         return commands
 
     def _exchange(self, request: wire.BatchRequest, expires: float) -> wire.BatchReply:
         for transport in self._transports:
             try:
-                reply = transport.exchange(request, expires)
+                reply = transport.exchange(request, expires, self._poll)
                 break
             except OSError:  # a restarted service may offer only the slower way
                 if transport is self._transports[-1]:
@@ -123,34 +134,32 @@ class RemoteDriver(Driver):
         """A typical view of the road that the model knows, as RGB."""
         if self._address.scheme.startswith("grpc"):
             raise ServiceError("Only REST gives a training view. Use the service's http address.")
-        with self._explained(), contextlib.closing(RestTransport(self._address)) as rest:
-            png = rest.request(
-                "GET", wire.TRAINING_VIEW_PATH, b"", time.monotonic() + CONNECT_TIMEOUT
-            )
+        try:
+            with contextlib.closing(RestTransport(self._address)) as rest:
+                expires = time.monotonic() + CONNECT_TIMEOUT
+                png = rest.request("GET", wire.TRAINING_VIEW_PATH, b"", expires)
+        except _FAILURES as failure:
+            raise self._explained(failure) from None
         if (view := from_png(bytes(png))) is None:
             raise ServiceError(f"{self.url} gave a damaged training view.")
         return view
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except RefusedError as refusal:
-            raise ServiceError(f"{self.url} refused: {refusal}") from None
-        except ssl.SSLError as problem:
-            raise ServiceError(
-                f"TLS with {self.url} failed: {problem.strerror or problem}. Check that it was "
+    def _explained(self, failure: Exception) -> ServiceError:
+        if isinstance(failure, RefusedError):
+            return ServiceError(f"{self.url} refused: {failure}")
+        if isinstance(failure, ssl.SSLError):
+            return ServiceError(
+                f"TLS with {self.url} failed: {failure.strerror or failure}. Check that it was "
                 f"started with --tls-cert, and that {TRUSTED_VARIABLE} names who signed that."
-            ) from None
-        except OSError as problem:
-            raise ServiceError(
-                f"No answer from {self.url}: {problem.strerror or problem}. "
+            )
+        if isinstance(failure, OSError):
+            return ServiceError(
+                f"No answer from {self.url}: {failure.strerror or failure}. "
                 "Check that `steerline serve` is running there."
-            ) from None
-        except wire.MALFORMED:
-            raise ServiceError(
-                f"{self.url} is not this version of Steerline's service. Check the port."
-            ) from None
+            )
+        return ServiceError(
+            f"{self.url} is not this version of Steerline's service. Check the port."
+        )
 
     def close(self) -> None:
         for transport in self._transports:

@@ -17,6 +17,7 @@ READY_PATH = "/v1/ready"
 STEER_PATH = "/v1/steer"
 BATCH_PATH = "/v1/steer/batch"
 TRAINING_VIEW_PATH = "/v1/training-view"
+GRPC_SERVICE, DESCRIBE_CALL, STEER_CALL = "steerline.Steering", "Describe", "Steer"
 MSGPACK = "application/msgpack"
 TOKEN_VARIABLE = "STEERLINE_TOKEN"
 TRANSPORTS = ("local", "rest", "grpc")  # fastest first

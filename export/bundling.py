@@ -13,7 +13,7 @@ import torch
 
 from ..runtime.arrays import Floats, Pixels
 from ..runtime.bundle import Bundle, read_manifest
-from ..runtime.camera import VIEW_SHAPE, Vehicle, wide_camera
+from ..runtime.camera import VIEW_SHAPE, Camera, Vehicle, wide_camera
 from ..runtime.errors import BundleError
 from ..runtime.manifest import MANIFEST_FILE, MODEL_FILE, PROBES_FILE, Manifest, Provenance, Variant
 from ..runtime.progress import Progress, silent
@@ -23,7 +23,6 @@ from ..sim_bridge import Road
 from ..traces import find_traces
 from ..traces.params import read_params
 from ..train import Recipe, Run, named_recipe
-from ..train.loop import predict
 from ..train.models import SteeringNetwork, find_architecture
 from ..train.samples import Samples
 from ..train.split import split_road
@@ -77,6 +76,8 @@ def export_run(
         provenance = msgspec.structs.replace(
             _provenance(settings.architecture, network.parameter_count(), settings.recipe),
             steps_trained=run.history()[-1].step,
+            checkpoint=run.checksum(),
+            teacher=settings.teacher,
             traces={trace.fingerprint: trace.folder.name for trace in found},
         )
         roads = Road(found, settings.training), Road(found, settings.validation)
@@ -84,7 +85,7 @@ def export_run(
             "PyTorch",
             "Check that its loss converged.",
             partial(write_onnx, network),
-            partial(predict, network),
+            network.predict,
             provenance,
         )
         manifest = _gated(source, folder, roads, settings.recipe, all_variants, tensorrt, progress)
@@ -165,6 +166,7 @@ def export_untrained(
     architecture: str,
     out: str | Path,
     *,
+    camera: Camera | None = None,
     tensorrt: TensorRtTarget | None = None,
     progress: Progress = silent,
 ) -> Bundle:
@@ -182,7 +184,7 @@ def export_untrained(
         written = _write_models(partial(write_onnx, network), folder, probes, tensorrt, progress)
         draft = Manifest(
             trained=False,
-            camera=wide_camera(),
+            camera=camera or wide_camera(),
             vehicle=Vehicle(),
             limits=Limits(),
             provenance=_provenance(chosen.name, network.parameter_count(), recipe),
@@ -190,7 +192,7 @@ def export_untrained(
             checksums={},
         )
         manifest = _seal(
-            folder, draft, probes, predict(network, probes), probes[0], tensorrt, progress
+            folder, draft, probes, network.predict(probes), probes[0], tensorrt, progress
         )
     return Bundle(Path(out), manifest)
 

@@ -11,10 +11,12 @@ from ..runtime.parity import OutputError
 from .gate import BulkEngine
 
 CALIBRATION_VIEWS = 768  # a third set the ranges, and the rest choose among the attempts
-# Each attempt: views per batch, and whether a range is the batches' mean or their extreme.
-# Clipping rare activations buys finer steps for the common ones, at the risk of a large error.
-_ATTEMPTS = ((16, False), (64, True), (32, True))
-_COMFORTABLE_STRAIN = 0.6
+# Views per batch, and whether a range is the batches' mean or their extreme. Clipping rare
+# activations buys finer steps for the common ones, at the risk of a large error.
+_RANGINGS = ((16, False), (64, True), (32, True))
+# Shares of the layers, from the front, to leave in float: later layers amplify their rounding.
+_FLOAT_SHARES = (0.3, 0.55, 0.8)
+_COMFORTABLE_STRAIN, _SAFE_STRAIN, _HOPELESS_STRAIN = 0.6, 0.8, 2.0
 WEIGHTED = ["Conv", "Gemm", "MatMul"]
 
 
@@ -29,35 +31,46 @@ class _Batches:
 
 
 def _layers_to_quantise(source: Path) -> list[str]:
-    """Not the first, the last, or depthwise ones: they do little work, and rounding harms them most."""
-    layers = [node for node in onnx.load(source).graph.node if node.op_type in WEIGHTED][1:-1]
+    """Not the last, nor depthwise ones: they do little work, and rounding harms them most."""
+    graph = onnx.load(source).graph
+    shapes = {weights.name: weights.dims for weights in graph.initializer}
+    layers = [node for node in graph.node if node.op_type in WEIGHTED][:-1]
     return [
         node.name
         for node in layers
-        if not any(a.name == "group" and a.i > 1 for a in node.attribute)
+        if node.input[1] in shapes and (node.op_type != "Conv" or shapes[node.input[1]][1] > 1)
     ]
 
 
 def write_int8(source: Path, target: Path, calibration: Pixels, *, symmetric: bool = False) -> None:
-    """Tries other ways to set the ranges while the best so far is near the gate's bounds.
+    """While the best so far is near the gate's bounds, tries other ranges, then fewer layers.
 
     Writes nothing for a network with no layer to quantise. TensorRT takes only `symmetric` ranges,
     which waste a bit wherever activations are never negative.
     """
     layers = _layers_to_quantise(source)
-    if not layers:
+    if len(layers) < 2:
         return
     ranging, judging = np.split(calibration, [len(calibration) // 3])
     reference = BulkEngine(source, "float32").run(judging)
     attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
-    for batch_size, clipped in _ATTEMPTS:
-        _quantise(source, attempt, layers, _Batches(ranging, batch_size), clipped, symmetric)
+
+    def try_with(float_layers: int, batch_size: int, clipped: bool) -> None:
+        nonlocal least
+        batches = _Batches(ranging, batch_size)
+        _quantise(source, attempt, layers[float_layers:], batches, clipped, symmetric)
         strain = OutputError.between(BulkEngine(attempt, "int8").run(judging), reference).strain
         if strain < least:
             least = strain
             attempt.replace(target)
-        if least < _COMFORTABLE_STRAIN:
-            break
+
+    try_with(0, *_RANGINGS[0])
+    for way in _RANGINGS:
+        if _COMFORTABLE_STRAIN < least < _HOPELESS_STRAIN:
+            try_with(1, *way)
+    for share in _FLOAT_SHARES:
+        if least > _SAFE_STRAIN:
+            try_with(int(share * len(layers)), *_RANGINGS[0])
     attempt.unlink(missing_ok=True)
 
 

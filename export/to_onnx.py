@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..runtime.camera import VIEW_SHAPE
 from ..runtime.errors import BundleError
 from ..train.models import SteeringNetwork
+from .rewrites import rewritten
 
 # The newest that TensorRT 10.3 (JetPack 6) reads, so that a newer PyTorch changes nothing.
 OPSET = 20
@@ -35,7 +36,7 @@ def to_onnx(module: nn.Module, sample: Tensor, takes: str, gives: str) -> onnx.M
             verbose=False,
         )
     assert program is not None
-    return tidied(program.model_proto)
+    return tidied(rewritten(program.model))
 
 
 def tidied(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import math
 import statistics
 from pathlib import Path
 from typing import get_args
@@ -16,13 +17,14 @@ from .engines.cuda import find_gpu
 from .errors import EngineError
 from .hardware import this_machine, usable_cores
 from .manifest import Precision
-from .pacing import FRAME_RATE, WALL_TIMER, Timer, paced
+from .pacing import FRAME_RATE, MAX_REHEARSAL, WALL_TIMER, Timer, rehearsal_passes
 from .parity import OutputError
 from .storage import cache_folder, write_document
 
-TIMED_FRAMES = 15
 SCREENING_FRAMES = 3
-HOPELESS = 2.0  # times the leader's latency: not worth timing further
+FINAL_ROUNDS, FRAMES_PER_ROUND = 4, 3
+FINALISTS = 3
+CLOSE = 1.5  # times the leader's latency; beyond it, noise cannot have changed the order
 THREAD_GAIN = 0.9  # more threads must save a tenth, since they take cores from the rest of the car
 WARM_UP_FRAMES = 3
 
@@ -51,20 +53,30 @@ def choose_engine(
     _log.info("Timing %d ways to run this bundle (once per machine)", len(specs))
     objections = []
     costs: dict[EngineSpec, float] = {}
+    finalists: list[Engine] = []
     for spec in specs:
+        leader = min(costs.values(), default=math.inf)
+        alone = msgspec.structs.replace(spec, threads=1)
         try:
-            leader = min(costs.values(), default=float("inf"))
-            latency = _latency(_warm(bundle, spec, views), views, leader, timer)
-            costs[spec] = latency / THREAD_GAIN ** (spec.threads.bit_length() - 1)
+            if costs.get(alone, 0) / spec.threads > leader:  # not even if it scaled perfectly
+                continue
+            finalists.append(_warm(bundle, spec, views))
+            costs[spec] = min(_costs(finalists[-1], views, SCREENING_FRAMES, timer))
         except EngineError as error:
             objections.append(str(error))
             _log.warning("%s", error)
-    for spec in sorted(costs, key=costs.__getitem__):
-        chosen = _warm(bundle, spec, views)
+        finalists = sorted(finalists, key=lambda each: costs[each.spec])[:FINALISTS]
+    close = {
+        each.spec: each for each in finalists if costs[each.spec] < CLOSE * min(costs.values())
+    }
+    for spec in dict.fromkeys(
+        [*_ranked(close, views, timer), *sorted(costs, key=costs.__getitem__)]
+    ):
+        chosen = close.get(spec) or _warm(bundle, spec, views)
         objection = _probe(bundle, chosen, views, expected)
         if not objection:
             # A GPU that is busy today must not leave the CPU chosen for good.
-            if not any(ENGINES[each.name].on_gpu for each in specs if each not in costs):
+            if all(each in costs for each in specs if ENGINES[each.name].on_gpu):
                 write_document(record, spec)
             return chosen
         objections.append(f"{spec} fails the probes: {objection}")
@@ -121,16 +133,28 @@ def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:
     return engine
 
 
-def _latency(engine: Engine, views: Pixels, leader: float, timer: Timer) -> float:
-    def run(index: int) -> None:
-        engine.run(views[index : index + 1])
+def _costs(engine: Engine, views: Pixels, frames: int, timer: Timer) -> list[float]:
+    """Paced, and each after its rehearsals, as the service runs it."""
+    costs, seconds = [], MAX_REHEARSAL
+    for index in range(frames):
+        timer.sleep(max(0.0, 1 / FRAME_RATE - seconds - MAX_REHEARSAL))
+        for _ in range(rehearsal_passes(seconds) + 1):
+            started = timer.now()
+            engine.run(views[index : index + 1])
+            seconds = timer.now() - started
+        costs.append(seconds / THREAD_GAIN ** (engine.spec.threads.bit_length() - 1))
+    return costs
 
-    seconds: list[float] = []
-    for latency in paced(run, TIMED_FRAMES, FRAME_RATE, timer):
-        seconds.append(latency)
-        if len(seconds) >= SCREENING_FRAMES and min(seconds) > HOPELESS * leader:
-            break
-    return statistics.median(seconds)
+
+def _ranked(engines: dict[EngineSpec, Engine], views: Pixels, timer: Timer) -> list[EngineSpec]:
+    """They take turns, so that a noisy moment hits them all."""
+    costs: dict[EngineSpec, list[float]] = {spec: [] for spec in engines}
+    if len(engines) < 2:
+        return list(engines)
+    for _ in range(FINAL_ROUNDS):
+        for spec, engine in engines.items():
+            costs[spec] += _costs(engine, views, FRAMES_PER_ROUND, timer)
+    return sorted(costs, key=lambda spec: statistics.median(costs[spec]))
 
 
 def _probe(bundle: Bundle, engine: Engine, views: Pixels, expected: Floats) -> str:

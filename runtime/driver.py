@@ -52,7 +52,11 @@ class Driver(abc.ABC):
 
         `captured_at` is on the driver's clock (`time.monotonic` by default); `speed` is in m/s.
         """
-        return self.steer_batch([frame], streams=[""], captured_at=[captured_at], speed=[speed])[0]
+        started, handed_over = time.perf_counter(), self.clock()
+        view = preprocess(frame, self.deployment.manifest.camera, self.channels)
+        info = self._info("", handed_over, captured_at, speed)
+        self.stage_seconds = {"preprocess": time.perf_counter() - started}
+        return self.answer(view[None], (info,), realtime=True)[0]
 
     def miss(self, reason: str = "no frame came", *, speed: float | None = None) -> Command:
         """In place of `steer`, when a frame is due and the camera gave none: `held`, then `fault`."""
@@ -83,19 +87,17 @@ class Driver(abc.ABC):
         for index in range(count):
             views[index] = preprocess(frames[index], self.deployment.manifest.camera, self.channels)
             stamp = None if captured_at is None else captured_at[index]
-            taken = float(handed_over if stamp is None else stamp)
             pace = None if speed is None else speed[index]
-            infos.append(
-                FrameInfo(
-                    str(streams[index]),
-                    next(self._frame_ids),
-                    taken,
-                    float(handed_over) - taken,
-                    None if pace is None else float(pace),
-                )
-            )
+            infos.append(self._info(str(streams[index]), handed_over, stamp, pace))
         self.stage_seconds = {"preprocess": time.perf_counter() - started}
         return self.answer(views, infos, realtime=now is None)
+
+    def _info(
+        self, stream: str, now: float, captured_at: float | None, speed: float | None
+    ) -> FrameInfo:
+        taken = float(now if captured_at is None else captured_at)
+        pace = None if speed is None else float(speed)
+        return FrameInfo(stream, next(self._frame_ids), taken, float(now) - taken, pace)
 
     @abc.abstractmethod
     def answer(self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool) -> list[Command]:

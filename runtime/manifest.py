@@ -25,11 +25,18 @@ class Stretch(msgspec.Struct, frozen=True):
     last_frame: int
 
 
+class Teacher(msgspec.Struct, frozen=True):
+    architecture: str
+    checkpoint: str  # SHA-256
+
+
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     architecture: str
     parameters: int
     recipe: dict[str, Any]  # with the seed; or the conventions of a network trained elsewhere
     steps_trained: int = 0
+    checkpoint: str = ""  # SHA-256 of the run's
+    teacher: Teacher | None = None  # of a distilled student
     traces: dict[str, str] = {}  # fingerprint to name
     validation: tuple[Stretch, ...] = ()
     versions: dict[str, str] = {}

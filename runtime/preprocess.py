@@ -49,6 +49,8 @@ def preprocess(frame: Pixels, camera: Camera, channels: Channels) -> Pixels:
         rows = slice(round(roi.top * down), round(roi.bottom * down))
         columns = slice(round(roi.left * across), round(roi.right * across))
         view = shrink(frame[rows, columns], VIEW_WIDTH, VIEW_HEIGHT)
+    elif channels == "rgb":
+        return frame.copy()  # contiguous, and safe from a camera that reuses its buffer
     return cv2.cvtColor(view, cv2.COLOR_BGR2RGB) if channels == "bgr" else view
 
 

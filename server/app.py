@@ -1,5 +1,6 @@
 """The REST interface."""
 
+import asyncio
 import itertools
 from importlib import metadata, resources
 from typing import Annotated, Any
@@ -21,11 +22,20 @@ from ..runtime.preprocess import Channels, preprocess, to_png
 from .core import Core
 from .guard import DOCS_ASSETS, Guard
 from .http_limits import read_body
-from .http_work import REFUSAL_SCHEMA, REFUSALS, explained, inline_schema, json_reply, off_loop
+from .http_work import (
+    REFUSAL_SCHEMA,
+    REFUSALS,
+    explained,
+    inline_schema,
+    json_reply,
+    keep_warm,
+    off_loop,
+)
 from .images import decode_image, raw_frame
 from .open_inference import http as open_inference
 from .watch import Watch, summary
 
+_MSGPACK_HEADER = (b"content-type", wire.MSGPACK.encode())
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "img-src data:; connect-src 'self'; frame-ancestors 'none'"
@@ -83,24 +93,31 @@ def create_app(core: Core, watch: Watch, token: str = "") -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         # `connect` sends every frame here, so it skips FastAPI's layers.
         if scope.get("path") == wire.BATCH_PATH and scope["method"] == "POST":
-            await (await _steer_batch(core, scope, receive))(scope, receive, send)
+            await _steer_batch(core, scope, receive, send)
         else:
             await api(scope, receive, send)
 
     return Guard(app, token)
 
 
-async def _steer_batch(core: Core, scope: Scope, receive: Receive) -> Response:
+async def _steer_batch(core: Core, scope: Scope, receive: Receive, send: Send) -> None:
+    async def respond(reply: wire.BatchReply) -> None:
+        body = wire.encode(reply)
+        headers = [_MSGPACK_HEADER, (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
     try:
         request = wire.decode_request(await read_body(scope, receive))
         job, views = core.admit_batch(request, "rest"), request.pixels()
         if len(views) == 1 and core.quiet:  # a thread hop costs more than a small model does
-            reply = core.answer(job, views)
+            with core.answering(job, views) as reply:
+                await respond(reply)
+            keep_warm(core.waits(job))
         else:
-            reply = await off_loop(core.answer, job, views)
+            await respond(await off_loop(core.answer, job, views))
     except REFUSALS as error:
-        return explained(error)
-    return Response(wire.encode(reply), media_type=wire.MSGPACK)
+        await explained(error)(scope, receive, send)
 
 
 def _add_steering(api: FastAPI, core: Core) -> None:
@@ -121,6 +138,7 @@ def _add_steering(api: FastAPI, core: Core) -> None:
         )
         job = core.admit([info], "rest")
         reply = await off_loop(core.answer, job, lambda camera: query.view(body, camera)[None])
+        asyncio.get_running_loop().call_soon(keep_warm, core.waits(job))  # once the reply is out
         return json_reply(reply.commands[0])
 
     @api.get(wire.MODEL_PATH, tags=["steering"])

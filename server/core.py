@@ -1,8 +1,9 @@
 """What every transport calls: frames wait their turn for the engine, and the newest wins."""
 
+import contextlib
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -14,6 +15,7 @@ from ..runtime.command import MAX_STREAM_NAME, Command, FrameInfo
 from ..runtime.errors import BundleError, FrameError, ServiceError
 from ..runtime.pilot import Pilot
 from .turns import HEAD_START, PACED_REST, Lane, Lanes, Turns
+from .warm_up import WarmUp
 
 MAX_WAITING = 64  # requests; past this, only paced streams are let in
 _QUIET = 0.002  # s without work, after which no other request is likely to be close behind
@@ -49,12 +51,13 @@ class Job:
         return self.rest >= PACED_REST
 
 
+Views = Pixels | Callable[[Camera], Pixels]  # or the work of making them
 # Told of each answered job: its views and commands, the model, and the seconds that it took.
 Observer = Callable[[Job, Pixels, Sequence[Command], Model, float], None]
 
 
 class Core:
-    def __init__(self, model: Model, observer: Observer) -> None:
+    def __init__(self, model: Model, observer: Observer, *, warm_up: bool = False) -> None:
         self.model = model
         self.clock = model.pilot.clock
         self._observer = observer
@@ -62,6 +65,7 @@ class Core:
         # One picture at a time bounds the memory, and a camera's never waits for a flood's.
         self._decoding = {paced: threading.Lock() for paced in (True, False)}
         self._worked_at = -math.inf
+        self._warm_up = WarmUp(self.clock, self._rehearse) if warm_up else None
 
     @property
     def quiet(self) -> bool:
@@ -90,6 +94,8 @@ class Core:
             for info in infos
         ]
         rest = min((lane.rest if lane else 0.0 for lane in lanes), default=0.0) / max(len(lanes), 1)
+        if self._warm_up:
+            self._warm_up.arrived((client, transport, infos[0].stream if infos else None), now)
         return Job(infos, lanes, client, realtime, identity, transport, now, timeout, rest)
 
     def admit_batch(self, request: wire.BatchRequest, transport: str) -> Job:
@@ -101,13 +107,13 @@ class Core:
             identity=request.identity,
         )
 
-    def answer(
-        self,
-        job: Job,
-        views: Pixels | Callable[[Camera], Pixels],
-        send: Callable[[wire.BatchReply], object] = lambda _: None,
-    ) -> wire.BatchReply:
-        """`views` may be the work of making them. `send` gets the reply before any bookkeeping."""
+    def answer(self, job: Job, views: Views) -> wire.BatchReply:
+        with self.answering(job, views) as reply:
+            return reply
+
+    @contextlib.contextmanager
+    def answering(self, job: Job, views: Views) -> Iterator[wire.BatchReply]:
+        """Send the reply inside the block: the bookkeeping comes after it."""
         if self._turns.waiting >= MAX_WAITING and not job.paced:
             raise BusyError(f"{MAX_WAITING} requests are waiting already. Send fewer at once.")
         model = self.model
@@ -115,8 +121,8 @@ class Core:
         changed = model.description if job.identity not in ("", identity) else None
         # A car can take a new model in its stride, if the crop is the same. A score cannot.
         if changed and not (job.realtime and job.identity.split("-")[0] == identity.split("-")[0]):
-            send(reply := wire.BatchReply(deployment=changed))
-            return reply
+            yield wire.BatchReply(deployment=changed)
+            return
         if callable(views):
             with self._decoding[job.paced]:
                 views = views(model.description.manifest.camera)
@@ -124,9 +130,10 @@ class Core:
         commands = [
             self._steer(model.pilot, job, index, views, stages) for index in range(len(job.infos))
         ]
-        send(reply := wire.BatchReply(commands, stages, changed))
-        self._observer(job, views, commands, model, self.clock() - job.arrived)
-        return reply
+        try:
+            yield wire.BatchReply(commands, stages, changed)
+        finally:
+            self._observer(job, views, commands, model, self.clock() - job.arrived)
 
     def _steer(
         self, pilot: Pilot, job: Job, index: int, views: Pixels, stages: dict[str, float]
@@ -147,12 +154,32 @@ class Core:
             )
             for stage in stages:
                 stages[stage] += pilot.stage_seconds[stage]
+            if self._warm_up and command.fresh:
+                self._warm_up.passes.append(sum(pilot.stage_seconds.values()))
             return command
         finally:
             self._worked_at = self.clock()
             if lane:
                 lane.active_at = self._worked_at
             self._turns.release()
+
+    def waits(self, job: Job) -> Iterator[float]:
+        """After answering `job`: see `WarmUp.waits`."""
+        return self._warm_up.waits() if self._warm_up and job.realtime else iter(())
+
+    def _rehearse(self) -> None:
+        """Go through the motions of a frame, which no stream, metric or recording sees."""
+        if self._turns.taken:
+            return
+        now, worked_at = self.clock(), self._worked_at
+        sent = wire.BatchRequest(
+            "", "", True, [FrameInfo(None, 0, now)], self.model.training_view.data
+        )
+        request, stages = wire.decode_request(wire.encode(sent)), {"inference": 0.0, "safety": 0.0}
+        job = Job(request.frames, [None], "", True, "", "", now, math.inf, 0.0)
+        command = self._steer(self.model.pilot, job, 0, request.pixels(), stages)
+        wire.encode(wire.BatchReply([command], stages))
+        self._worked_at = worked_at
 
     def swap(self, model: Model) -> None:
         """Take a warm model between two frames. Streams keep their history, and so the jerk limit."""

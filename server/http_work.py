@@ -1,7 +1,7 @@
 """What the HTTP routes share: leaving the event loop, and saying why a request is refused."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -28,6 +28,12 @@ _THREADS = ThreadPoolExecutor(MAX_CONNECTIONS, "rest")
 
 async def off_loop(work: Callable[..., _Result], *arguments: object) -> _Result:
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+
+
+def keep_warm(waits: Iterator[float]) -> None:
+    """Take `Core.waits` on the event loop, which serves whatever comes meanwhile."""
+    if (wait := next(waits, None)) is not None:
+        asyncio.get_running_loop().call_later(wait, keep_warm, waits)
 
 
 def json_reply(document: object) -> Response:

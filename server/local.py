@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import select
 import socket
 import threading
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _LAST_FRAMES = 2.0  # s that a shutdown waits for each connection
 
 def converse(connection: socket.socket, core: Core, token: str) -> None:
     reply = functools.partial(send, connection)
+    arrivals = select.poll()
+    arrivals.register(connection, select.POLLIN)
     with contextlib.suppress(OSError):
         try:
             hello = msgspec.msgpack.decode(receive(connection), type=wire.Hello)
@@ -31,7 +34,10 @@ def converse(connection: socket.socket, core: Core, token: str) -> None:
             while True:
                 try:
                     request = wire.decode_request(receive(connection))
-                    core.answer(core.admit_batch(request, "local"), request.pixels(), reply)
+                    job = core.admit_batch(request, "local")
+                    with core.answering(job, request.pixels()) as answer:
+                        reply(answer)
+                    any(arrivals.poll(1000 * wait) for wait in core.waits(job))
                 except SteerlineError as problem:
                     reply(wire.BatchReply(error=str(problem)))
         except wire.MALFORMED as problem:

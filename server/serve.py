@@ -20,6 +20,7 @@ from ..client.wire import TOKEN_VARIABLE
 from ..runtime.bundle import Bundle
 from ..runtime.choice import choose_engine
 from ..runtime.errors import EngineError, SteerlineError
+from ..runtime.hardware import usable_cores
 from ..runtime.pilot import Pilot
 from .app import create_app
 from .core import Core, Model, describe
@@ -50,7 +51,8 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda ur
             )
         load = functools.partial(_load, settings, doors, uuid.uuid4().hex)
         watch = Watch(recorder)
-        core = Core(load(), watch)
+        # With one core, a rehearsal would take it from the very client that it is for.
+        core = Core(load(), watch, warm_up=settings.warm_up and usable_cores() > 1)
         watch.serving(core.model)
         server = uvicorn.Server(rest_settings(settings, core, watch, token))
         with explained(settings.host, settings.port, "--port"):

@@ -14,6 +14,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     precision: str | None = None
     allow_untrained: bool = False
     trust_engines: bool = False  # load TensorRT engines that came in the bundle
+    warm_up: bool = True  # rehearse just before each frame of a steady camera
     tls_cert: str | None = None  # PEM files
     tls_key: str | None = None
     record: str | None = None  # a folder for the flight recorder

@@ -22,6 +22,7 @@ from .recipe import Recipe
 from .run import CHECKPOINT_FILE, DIVERGED_FILE, Losses, Run, RunSettings
 from .samples import Samples
 from .split import split_road
+from .teaching import TaughtSamples
 
 VALIDATION_VIEWS = 1024
 REPORTS = 20  # per run, at least
@@ -38,8 +39,13 @@ def train(
     out: str | Path,
     recipe: Recipe,
     progress: Progress = silent,
+    *,
+    teacher: Run | None = None,
 ) -> Run:
-    """Train into the folder `out`. The same call resumes an interrupted run."""
+    """Train into the folder `out`. The same call resumes an interrupted run.
+
+    With a `teacher`, its answers are the labels.
+    """
     name = find_architecture(architecture).name
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
     found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
@@ -51,7 +57,11 @@ def train(
                 "coefficients. Put the vehicle that the model will steer in every params.xml."
             )
     training, validation = split_road(whole)
-    samples = Samples(Road(found, training), recipe, progress)
+    road = Road(found, training)
+    if teacher is None:
+        samples = Samples(road, recipe, progress)
+    else:
+        samples = TaughtSamples(road, recipe, _placed(teacher.network()), progress)
     held_out = Samples(Road(found, validation), recipe, progress)
     settings = RunSettings(
         architecture=name,
@@ -61,6 +71,7 @@ def train(
         traces={trace.fingerprint: str(trace.folder.resolve()) for trace in found},
         training=tuple(training),
         validation=tuple(validation),
+        teacher=teacher.as_teacher() if teacher else None,
     )
     # Built first, so that a network that does not fit leaves no folder behind.
     network = _initial_network(settings, samples, resuming=(Path(out) / CHECKPOINT_FILE).exists())
@@ -84,6 +95,10 @@ def _initial_network(settings: RunSettings, samples: Samples, *, resuming: bool)
         pretrained=recipe.pretrained and not resuming,
     )
     network.curvature_scale.fill_(samples.label_statistics()[0])
+    return _placed(network)
+
+
+def _placed(network: SteeringNetwork) -> SteeringNetwork:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
@@ -109,6 +124,7 @@ def _fit(
     with tuned_for_training(), LossBoard(run.folder, history) as board:
         for start in range(first, recipe.steps, gap):
             end = min(start + gap, recipe.steps)
+            samples.prepare(network, start)
             torch.manual_seed(recipe.seed + start * 1_000_003)  # dropout repeats after a resume
             total = torch.zeros_like(scale)
             batches = samples.batches(start, end, device_views)
@@ -168,14 +184,6 @@ def train_step(
     return loss.detach()
 
 
-def predict(network: SteeringNetwork, views: Pixels) -> Floats:
-    batches = torch.from_numpy(views).to(network.curvature_scale.device).split(64)
-    with torch.no_grad():
-        return torch.cat([network(batch) for batch in batches]).cpu().numpy()
-
-
 def _validation_loss(network: SteeringNetwork, views: Pixels, labels: Floats) -> float:
-    with mixed_precision(network.curvature_scale.device):
-        errors = predict(network.eval(), views) - labels
-    network.train()
+    errors = network.predict(views, quick=True) - labels
     return float(np.mean(np.square(errors, dtype=np.float64)))

@@ -12,8 +12,8 @@ import torch
 
 from ..runtime.camera import Camera, Vehicle
 from ..runtime.errors import RunError, TraceError
-from ..runtime.manifest import Stretch
-from ..runtime.storage import read_document, staged_file, staged_folder, write_document
+from ..runtime.manifest import Stretch, Teacher
+from ..runtime.storage import checksum, read_document, staged_file, staged_folder, write_document
 from ..traces import Trace, find_traces
 from ..traces.trace import PARAMS_FILE
 from .models import SteeringNetwork, find_architecture
@@ -37,6 +37,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     traces: dict[str, str]  # fingerprint to the folder where it was found
     training: tuple[Stretch, ...]
     validation: tuple[Stretch, ...]
+    teacher: Teacher | None = None
 
 
 class Losses(msgspec.Struct, frozen=True):
@@ -166,6 +167,13 @@ class Run:
                 f"{path} is damaged, or is another network's: {problem}. {_CURE}"
             ) from None
 
+    def checksum(self) -> str:
+        self.history()  # says so if there is no checkpoint
+        return checksum(self.folder / CHECKPOINT_FILE)
+
+    def as_teacher(self) -> Teacher:
+        return Teacher(self.settings.architecture, self.checksum())
+
     def network(self) -> SteeringNetwork:
         network = SteeringNetwork(
             find_architecture(self.settings.architecture), self.settings.recipe
@@ -190,6 +198,8 @@ def _restore_optimiser(optimiser: torch.optim.Optimizer, file: safetensors.safe_
 def _difference(old: RunSettings, new: RunSettings) -> str:
     if old.architecture != new.architecture:
         return f"another architecture ({old.architecture})"
+    if old.teacher != new.teacher:
+        return "another teacher" if old.teacher else "no teacher"
     for name in Recipe.__struct_fields__:
         if getattr(old.recipe, name) != getattr(new.recipe, name):
             return f"another recipe ({name} is {getattr(old.recipe, name)})"

@@ -14,6 +14,7 @@ from ..sim_bridge.road import Placement, Road
 from ..sim_bridge.views import ViewSynthesis, Warps
 from .augment import Jitter
 from .device_views import DeviceViews
+from .models import SteeringNetwork
 from .recipe import Recipe
 
 _LARGEST_DRAW = 3.0  # standard deviations
@@ -74,13 +75,20 @@ class Samples:
         views = self.synthesis.views(placed.take(np.argsort(bends)[:20]))
         return np.asarray(views[np.abs(views - views.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()])
 
+    def prepare(self, network: SteeringNetwork, step: int) -> None:
+        """Called at each checkpoint, for samples that depend on the network so far."""
+
+    def examples(self, count: int, random: np.random.Generator) -> tuple[Placement, Floats]:
+        placement = self.placements(count, random, training=True)
+        return placement, self.labels(placement)
+
     def draw(self, step: int) -> tuple[Warps, Jitter | None, Floats]:
         """A function of the seed and the step alone, so that a resumed run sees the same batches."""
         recipe = self._recipe
         random = np.random.default_rng([recipe.seed, step])
-        placement = self.placements(recipe.batch_size, random, training=True)
+        placement, labels = self.examples(recipe.batch_size, random)
         mirrored = random.random(recipe.batch_size) < 0.5 * recipe.mirror
-        strength, labels = recipe.colour_jitter, self.labels(placement)
+        strength = recipe.colour_jitter
         jitter = Jitter.draw(recipe.batch_size, strength, random) if strength else None
         return (
             self.synthesis.warps(placement, mirrored),

@@ -46,7 +46,7 @@ def measure_endurance(
             driver for driver, share in zip(drivers, _SHARES, strict=True) for _ in range(share)
         ]
         camera = drivers[0].deployment.manifest.camera
-        views = [preprocess(frame, camera, "rgb") for frame in changing_frames(camera, 31)]
+        views = [preprocess(frame, camera, "rgb") for frame in changing_frames(camera, count=31)]
         errors, memory, started = 0, [], time.perf_counter()
         for tenth in range(_SAMPLES):
             for index in range(tenth * frames // _SAMPLES, (tenth + 1) * frames // _SAMPLES):

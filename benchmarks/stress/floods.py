@@ -90,7 +90,7 @@ def _sender(url: str, load: str, stack: contextlib.ExitStack) -> Callable[[], An
     by_name = {f"{name} flood": name for name in TRANSPORTS}
     driver = stack.enter_context(connect(url, channels="rgb", transport=by_name.get(load)))
     camera = driver.deployment.manifest.camera
-    frames = changing_frames(camera, 2)
+    frames = changing_frames(camera, count=2)
     views = np.stack([preprocess(frame, camera, "rgb") for frame in frames])
     if load == "batch flood":
         batch, names = np.resize(views, (wire.MAX_BATCH, *views.shape[1:])), range(wire.MAX_BATCH)

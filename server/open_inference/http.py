@@ -7,14 +7,13 @@ import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.exceptions import HTTPException
 
-from ...client import tensors
-from ...client.grpc_schema import MAX_TENSORS
 from ...client.wire import MODEL_NAME
 from ...runtime.errors import FrameError
 from ..core import Core
 from ..http_limits import read_body
 from ..http_work import inline_schema, json_reply, off_loop
-from . import model
+from . import model, tensors
+from .grpc_schema import MAX_TENSORS
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 MAX_JSON_BYTES = 1 << 20  # parsing it stops every other thread

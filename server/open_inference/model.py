@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from ...client.tensors import TEXT, Tensor, datatype_of
 from ...client.wire import MAX_BATCH, MODEL_NAME
 from ...runtime.arrays import Pixels
 from ...runtime.camera import Camera
@@ -17,6 +16,7 @@ from ...runtime.command import FrameInfo
 from ...runtime.errors import FrameError
 from ...runtime.preprocess import preprocess
 from ..core import Core, Job
+from .tensors import TEXT, Tensor, datatype_of
 
 VERSION = "1"
 PLATFORM = "onnx_onnxv1"
@@ -49,10 +49,6 @@ class Parameters(msgspec.Struct, frozen=True):
     sequence_id: int | str = 0
     timeout: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0  # µs; 0 is none
     binary_data_output: bool = False
-    # The rest are what `connect` needs to say.
-    client: str = ""
-    identity: str = ""
-    simulated: bool = False
     faults_as_status: bool = False
 
 
@@ -117,8 +113,6 @@ class Inference:
         """The outputs, and the response's parameters."""
         reply = self.core.answer(self.job, self._views)
         said = dict[str, str | float](reply.stage_seconds)
-        if reply.deployment is not None:
-            said["deployment"] = msgspec.json.encode(reply.deployment).decode()
         for index, command in enumerate(reply.commands):
             # Whoever does not read the status must not take a held number for a fresh one.
             told = "status" in self.outputs and (command.usable or self.parameters.faults_as_status)
@@ -126,7 +120,7 @@ class Inference:
                 which = f" on image {index}" * (len(reply.commands) > 1)
                 raise FaultError(f"{command.status}{which}: {command.reason}")
         outputs = {}
-        for name in self.outputs if reply.commands else ():
+        for name in self.outputs:
             values = [getattr(command, name) for command in reply.commands]
             text = OUTPUTS[name] == TEXT
             outputs[name] = np.array(
@@ -170,13 +164,11 @@ def admit(
         _column(inputs, "speed", [None] * count),
     )
     # Several images with no age are offline work, which does not go stale while it waits.
-    realtime = not parameters.simulated and (count == 1 or "age" in inputs)
+    realtime = count == 1 or "age" in inputs
     job = core.admit(
         list(map(FrameInfo, *columns)),
         transport,
-        client=parameters.client,
         realtime=realtime,
-        identity=parameters.identity,
         timeout=parameters.timeout / 1e6 or math.inf,
     )
     return Inference(core, job, images, list(dict.fromkeys(outputs or OUTPUTS)), parameters)

@@ -12,7 +12,6 @@ from steerline.runtime import Bundle, BundleError, EngineError, Pilot, Steerline
 from steerline.runtime.manifest import PairedEpisodes
 from steerline.runtime.parity import OutputError
 from steerline.train import Run
-from steerline.train.loop import predict
 
 
 def test_plain_onnx_runtime_runs_the_model_as_pytorch_does(bundle, run):
@@ -26,7 +25,7 @@ def test_plain_onnx_runtime_runs_the_model_as_pytorch_does(bundle, run):
     )
     views = bundle.probes()[0][:5]
     np.testing.assert_allclose(
-        session.run(None, {"image": views})[0], predict(run.network(), views), atol=1e-5
+        session.run(None, {"image": views})[0], run.network().predict(views), atol=1e-5
     )
 
 

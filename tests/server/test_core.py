@@ -9,11 +9,10 @@ import pytest
 from inside import in_process, model_of
 from painted import road_frame, until
 
-from steerline.client import grpc_schema
 from steerline.runtime import BundleError, Pilot, preprocess
 from steerline.runtime.command import FrameInfo
 from steerline.server import core as core_module
-from steerline.server.open_inference import rpc
+from steerline.server.open_inference import grpc_schema, rpc
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 from painted import command
 from wire_targets import targets
 
-from steerline.client import tensors
 from steerline.runtime import FrameError
+from steerline.server.open_inference import tensors
 
 NAMES = (
     "local request,local reply,rest reply,http inference,grpc inference,grpc reply,jpeg,png,speed"

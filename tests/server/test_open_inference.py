@@ -15,8 +15,9 @@ from painted import road_frame
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from steerline.client import connect, grpc_schema
+from steerline.client import connect
 from steerline.runtime import preprocess
+from steerline.server.open_inference import grpc_schema
 
 FRAMES = np.stack([road_frame(offset=0.6), road_frame(offset=-0.6)])
 BLACK = np.zeros((1, 48, 160, 3), np.uint8)

@@ -18,14 +18,15 @@ def targets(bundle):
     """Name to (function, a sound message)."""
     from inside import in_process
 
-    from steerline.client import grpc_schema, wire
-    from steerline.client.transports import http, local, rpc
+    from steerline.client import wire
+    from steerline.client.transports import http, local
     from steerline.client.transports.base import Address
     from steerline.client.vehicle.speeds import parse_speed
     from steerline.runtime import Pilot, ServiceError, preprocess
     from steerline.runtime.command import FrameInfo
     from steerline.server import http_work, images
     from steerline.server.local import converse
+    from steerline.server.open_inference import grpc_schema
     from steerline.server.open_inference import http as open_http
     from steerline.server.open_inference import rpc as open_rpc
 
@@ -36,7 +37,10 @@ def targets(bundle):
     infos = [FrameInfo("a", 1, 2.0, 0.01, 8.0)]
     request = wire.BatchRequest("c", "", True, infos, view.data)
     reply = wire.encode(core.answer(core.admit_batch(request, "local"), view[None]))
-    message = rpc._infer_request(request, view[None], infos).SerializeToString()
+    message = grpc_schema.MESSAGES["ModelInferRequest"](model_name="steering", id="1")
+    inputs = {"image": view[None], "stream": np.array(["a"], object), "speed": np.array([8.0])}
+    grpc_schema.write_tensors(inputs, message.inputs, message.raw_input_contents)
+    grpc_schema.write_parameters({"faults_as_status": True}, message.parameters)
     client_errors = (OSError, ServiceError, *wire.MALFORMED)
 
     def framed(body):
@@ -85,10 +89,6 @@ def targets(bundle):
         with contextlib.suppress(*open_rpc._REFUSALS):
             return open_rpc._respond(*open_rpc.admit(core, data))
 
-    def grpc_reply(data):
-        with contextlib.suppress(open_rpc.DecodeError, *client_errors):
-            rpc._commands(grpc_schema.MESSAGES["ModelInferResponse"].FromString(data), "1", infos)
-
     def image(data):
         with contextlib.suppress(*http_work.REFUSALS):
             preprocess(images.decode_image(data, camera), camera, "rgb")
@@ -124,8 +124,7 @@ def targets(bundle):
             b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(reply), reply),
         ),
         "http inference": (open_inference_http, head + b"\0" + framed(b"a") + view.tobytes()),
-        "grpc inference": (open_inference_grpc, message),
-        "grpc reply": (grpc_reply, open_inference_grpc(message).SerializeToString()),
+        "grpc inference": (open_inference_grpc, message.SerializeToString()),
         "jpeg": (image, cv2.imencode(".jpg", view)[1].tobytes()),
         "png": (image, cv2.imencode(".png", view)[1].tobytes()),
         "speed": (parse_speed, b'{"speed": 8.25}'),

@@ -16,7 +16,7 @@ from steerline.runtime import SteerlineError, preprocess
 from steerline.runtime.engines import ENGINES, EngineSpec
 from steerline.traces import read_trace
 from steerline.train import named_recipe, train
-from steerline.train.loop import predict, train_step
+from steerline.train.loop import train_step
 from steerline.train.machine import mixed_precision
 from steerline.train.models import ARCHITECTURES, SteeringNetwork, find_architecture
 from steerline.train.models.fnet import FourierMixing
@@ -83,7 +83,7 @@ def make_sensitive(network, views):
         train_step(network, optimiser, views, np.linspace(-0.03, 0.03, 8, dtype=np.float32))
     with torch.no_grad():
         network(torch.from_numpy(views))
-        outputs = predict(network.eval(), views) / float(network.curvature_scale)
+        outputs = network.eval().predict(views) / float(network.curvature_scale)
         network.output.bias -= float(outputs.mean())
         network.curvature_scale.fill_(0.01 / float(outputs.std()))
 
@@ -103,7 +103,7 @@ def test_it_trains_exports_and_runs_on_every_engine(name, views, tmp_path):
     assert not torch.equal(first, before)
 
     make_sensitive(network, views)
-    expected = predict(network, views)
+    expected = network.predict(views)
     assert expected.std() > 0.005
     write_onnx(network, tmp_path / "model.onnx")
     for kind in (kind for kind in ENGINES.values() if not kind.obstacle()):

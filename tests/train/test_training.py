@@ -21,7 +21,6 @@ from steerline.sim_bridge import (
 from steerline.traces import read_trace
 from steerline.train import Run, named_recipe, train
 from steerline.train.augment import Jitter
-from steerline.train.loop import predict
 from steerline.train.models.network import normalise
 from steerline.train.models.trim import trim_padding_taps
 from steerline.train.samples import Samples
@@ -42,7 +41,7 @@ def crashes_on_flat_frames(folder, out):
     simulator, starts = FastSimulator(road, ViewSynthesis(road)), seeded_starts(road, 30, rules, 0)
 
     def blind(simulator, tick):
-        return predict(network, simulator.views(tick.cars))
+        return network.predict(simulator.views(tick.cars))
 
     return [
         run_episodes(simulator, policy, starts, rules).crashed.sum() for policy in (blind, straight)

@@ -1,10 +1,14 @@
 """A backbone made into a steering network: raw pixels in, curvature out."""
 
+import contextlib
+
 import torch
 from torch import Tensor, nn
 
+from ...runtime.arrays import Floats, Pixels
 from ...runtime.camera import VIEW_HEIGHT, VIEW_WIDTH
 from ...runtime.errors import RunError, SettingError
+from ..machine import mixed_precision
 from ..recipe import Recipe
 from .registry import ARCHITECTURES, Architecture
 from .trim import trim_padding_taps
@@ -74,6 +78,16 @@ class SteeringNetwork(nn.Module):
         with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
             curvature: Tensor = self.output(hidden.float()).squeeze(1) * self.curvature_scale
         return curvature
+
+    def predict(self, views: Pixels, *, quick: bool = False) -> Floats:
+        """In evaluation mode. `quick` allows the mixed precision that training uses."""
+        device, was_training = self.curvature_scale.device, self.training
+        self.eval()
+        with torch.no_grad(), mixed_precision(device) if quick else contextlib.nullcontext():
+            batches = torch.from_numpy(views).to(device).split(64)
+            curvatures = torch.cat([self(batch) for batch in batches]).cpu().numpy()
+        self.train(was_training)
+        return curvatures
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())

@@ -33,10 +33,17 @@ class Architecture:
 
 
 ARCHITECTURES: dict[str, Architecture] = {}
+_SIZES: list[Architecture] = []
 
 
 def register(architecture: Architecture) -> None:
     ARCHITECTURES[architecture.name] = architecture
+
+
+def register_sizes(sizes: list[Architecture]) -> list[str]:
+    """Further sizes of a listed architecture: found by name, but not listed themselves."""
+    _SIZES.extend(sizes)
+    return [size.name for size in sizes]
 
 
 def from_timm(name: str, family: str, timm_name: str, **changes: Any) -> Architecture:
@@ -69,7 +76,7 @@ def find_architecture(name: str) -> Architecture:
         return from_timm(TIMM_PREFIX + timm_name, "timm", timm_name)
     by_spelling = {
         _plain(spelling): architecture
-        for architecture in ARCHITECTURES.values()
+        for architecture in (*ARCHITECTURES.values(), *_SIZES)
         for spelling in (architecture.name, architecture.paper_name)
         if spelling
     }

@@ -1,10 +1,22 @@
-"""Our own network: small enough to learn in minutes on two cores."""
+"""Our own network: small enough to learn in minutes on two cores, and made at any width."""
 
 from .cnn import convolutions
-from .registry import Architecture, register
+from .registry import Architecture, register, register_sizes
 
-_LAYERS = ((16, 4, 2), (32, 3, 2), (64, 3, 2), (64, 3, 2), (64, 3, 1))
+_LAYERS = (
+    (1, 4, 2),
+    (2, 3, 2),
+    (4, 3, 2),
+    (4, 3, 2),
+    (4, 3, 1),
+)  # filters in widths, kernel, stride
+_WIDTHS = (8, 12, 16, 24, 32, 48, 64, 96)
 
-register(
-    Architecture("steernet", "cnn", lambda dropout: convolutions(_LAYERS, dropout), head_width=64)
-)
+
+def _steernet(name: str, width: int) -> Architecture:
+    layers = [(filters * width, kernel, stride) for filters, kernel, stride in _LAYERS]
+    return Architecture(name, "cnn", lambda dropout: convolutions(layers, dropout), head_width=64)
+
+
+register(_steernet("steernet", 16))
+STUDENTS = register_sizes([_steernet(f"steernet-{width}", width) for width in _WIDTHS])

@@ -9,7 +9,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from ..runtime.errors import FrameError
+from ...runtime.errors import FrameError
 from . import tensors
 from .tensors import Tensor
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.errors import FrameError
-from .wire import MAX_BATCH
+from ...client.wire import MAX_BATCH
+from ...runtime.errors import FrameError
 
 Tensor = NDArray[Any]  # text is an array of str objects
 

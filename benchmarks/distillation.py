@@ -1,0 +1,170 @@
+"""A student for a latency budget: sized on this machine, taught, and driven beside its teacher."""
+
+import bisect
+import contextlib
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ..export import export_run, export_untrained
+from ..runtime.bundle import Bundle
+from ..runtime.errors import BundleError, RunError, SettingError
+from ..runtime.progress import Progress, silent
+from ..runtime.storage import check_replaceable, read_document, write_document
+from ..traces import find_traces
+from ..train import Recipe, Run, train
+from ..train.models.steernet import STUDENTS
+from ..train.run import SETTINGS_FILE
+from .closed_loop import DriveResult, drive
+from .latency import LatencyResult, measure_latency
+from .target import open_target
+
+RESULT_FORMAT = 1
+RESULT_FILE = "distillation.json"
+HEADROOM = 0.9  # of the budget, while sizing: p99 varies, and a miss costs a whole training
+
+_log = logging.getLogger(__name__)
+
+
+class Distillation(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = RESULT_FORMAT
+    budget_ms: float
+    latency: LatencyResult  # the student's
+    student: DriveResult
+    teacher: DriveResult
+
+    @property
+    def shortfall(self) -> str:
+        if self.latency.p99_ms > self.budget_ms:
+            return f"the smallest student takes {self.latency.p99_ms:.2f} ms at p99"
+        if self.student.crashes > self.teacher.crashes:
+            return (
+                f"the student crashes in {self.student.crashes} episodes, and its teacher in "
+                f"{self.teacher.crashes}"
+            )
+        return ""
+
+
+def distil(
+    teacher: Run,
+    budget_ms: float,
+    out: Path,
+    bundle_out: Path,
+    recipe: Recipe,
+    *,
+    traces: Sequence[Path] = (),
+    test_traces: Sequence[Path] = (),
+    teacher_bundle: Path | None = None,
+    episodes: int = 100,
+    progress: Progress = silent,
+) -> Distillation:
+    """Train into the run `out`, and export to `bundle_out`. The same call resumes.
+
+    `traces` says where the teacher's are, if they have moved. The two drive `episodes` in each
+    condition of `test_traces` or, without those, on the road that training held out.
+    """
+    if not budget_ms > 0:
+        raise SettingError(f"--budget-ms must be above zero, not {budget_ms}.")
+    folders = [trace.folder for trace in teacher.traces(traces)]
+    _check_drivable(teacher, test_traces, episodes)
+
+    def timed(bundle: Bundle) -> LatencyResult:
+        with open_target(bundle.folder, allow_untrained=True) as driver:
+            return measure_latency(driver, progress=progress)
+
+    def driven(bundle: Bundle) -> DriveResult:
+        with open_target(bundle.folder) as driver:
+            return drive(
+                driver,
+                test_traces or folders,
+                episodes=episodes,
+                held_out=not test_traces,
+                per_condition=bool(test_traces),
+                progress=progress,
+            ).result
+
+    size = _resumed_size(out, teacher, budget_ms)
+    settled = (out / RESULT_FILE).exists()
+    if size is None:
+        size = _largest_within(budget_ms, teacher, timed)
+    while True:
+        _log.info("Teaching %s", STUDENTS[size])
+        student = train(STUDENTS[size], folders, out, recipe, progress, teacher=teacher)
+        bundle = _exported(student, bundle_out) or export_run(
+            student, bundle_out, progress=progress
+        )
+        latency = timed(bundle)
+        if latency.p99_ms <= budget_ms or size == 0 or settled:
+            break
+        _log.info("It takes %.2f ms at p99, so it makes way for a smaller one", latency.p99_ms)
+        shutil.rmtree(out)
+        size -= 1
+
+    with tempfile.TemporaryDirectory() as scratch:
+        original = _exported(teacher, teacher_bundle) or export_run(
+            teacher, Path(scratch, "teacher"), traces=traces, progress=progress
+        )
+        result = Distillation(
+            budget_ms=budget_ms, latency=latency, student=driven(bundle), teacher=driven(original)
+        )
+    write_document(out / RESULT_FILE, result)
+    return result
+
+
+def _check_drivable(teacher: Run, test_traces: Sequence[Path], episodes: int) -> None:
+    """A slip should show now, and not after the training."""
+    if episodes < 1:
+        raise SettingError("Ask for at least one episode.")
+    for trace in find_traces(test_traces):
+        trace.seen_by(teacher.settings.camera)
+
+
+def _resumed_size(out: Path, teacher: Run, budget_ms: float) -> int | None:
+    if not (out / SETTINGS_FILE).exists():
+        check_replaceable(out, ())
+        return None
+    settings, cure = Run.open(out).settings, "Name a new folder with --out."
+    if settings.teacher != teacher.as_teacher() or settings.architecture not in STUDENTS:
+        raise RunError(f"{out} holds a run that is not this teacher's student. {cure}")
+    if (out / RESULT_FILE).exists():
+        earlier = read_document(out / RESULT_FILE, Distillation, RESULT_FORMAT, RunError, cure)
+        if earlier.budget_ms != budget_ms:
+            raise RunError(f"{out} holds a student for {earlier.budget_ms:g} ms. {cure}")
+    return STUDENTS.index(settings.architecture)
+
+
+def _largest_within(
+    budget_ms: float, teacher: Run, timed: Callable[[Bundle], LatencyResult]
+) -> int:
+    p99: dict[str, float] = {}
+
+    def too_slow(name: str) -> bool:
+        with tempfile.TemporaryDirectory() as scratch:
+            untrained = export_untrained(
+                name, Path(scratch, "bundle"), camera=teacher.settings.camera
+            )
+            p99[name] = timed(untrained).p99_ms
+        _log.info("%s takes %.2f ms at p99", name, p99[name])
+        return p99[name] > HEADROOM * budget_ms
+
+    size = max(0, bisect.bisect_left(STUDENTS, True, key=too_slow) - 1)
+    if p99[STUDENTS[size]] > budget_ms:
+        raise SettingError(
+            f"No student meets {budget_ms:g} ms on this machine: the smallest takes "
+            f"{p99[STUDENTS[size]]:.2f} ms at p99. Raise --budget-ms, or stop other programs."
+        )
+    return size
+
+
+def _exported(run: Run, folder: Path | None) -> Bundle | None:
+    """The bundle there, if it holds this very run's weights."""
+    if folder is not None:
+        with contextlib.suppress(BundleError):
+            bundle = Bundle.open(folder)
+            if bundle.manifest.provenance.checkpoint == run.checksum():
+                return bundle
+    return None
