@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -85,7 +85,7 @@ def drive(
     traces: Sequence[str | Path],
     *,
     episodes: int = 200,
-    rules: EpisodeRules = EpisodeRules(),  # noqa: B008  (frozen)
+    rules: EpisodeRules | None = None,
     seed: int = 0,
     held_out: bool = False,
     exact: bool = False,
@@ -101,6 +101,7 @@ def drive(
     """
     manifest = driver.deployment.manifest
     road = _road(traces, manifest, held_out)
+    rules = rules or EpisodeRules.of(road.vehicle)
     conditions = _stretch_conditions(road)
     names = [name for name in (*CONDITIONS, RECORDED) if name in conditions]
     groups = [conditions == name for name in names] if per_condition else [None]
@@ -197,7 +198,9 @@ def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRule
 def _road(places: Sequence[str | Path], manifest: Manifest, held_out: bool) -> Road:
     traces = find_traces(places)
     if manifest.trained:
-        traces = [trace.seen_by(manifest.camera) for trace in traces]
+        traces = [
+            replace(trace.seen_by(manifest.camera), vehicle=manifest.vehicle) for trace in traces
+        ]
     if not held_out:
         return Road(traces)
     given = {trace.fingerprint for trace in traces}

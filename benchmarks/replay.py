@@ -54,8 +54,10 @@ class Replay:
     worst_view: Pixels | None
 
 
-def replay(recording: str | Path, driver: Driver, *, tolerance: float = TOLERANCE) -> Replay:
+def replay(recording: str | Path, driver: Driver, *, tolerance: float | None = None) -> Replay:
     """The frames keep their recorded times and ages, so the safety rules act as they did."""
+    if tolerance is None:
+        tolerance = TOLERANCE / driver.deployment.manifest.vehicle.scale
     if not 0 <= tolerance < math.inf:
         raise SettingError(f"tolerance must be zero or more, not {tolerance}")
     first, worst, worst_view, curves = 0, 0.0, None, array("d")

@@ -17,12 +17,14 @@ from .options import (
     Exact,
     HeldOut,
     Json,
+    Length,
     PrecisionName,
     Speed,
     SteeringLag,
     Target,
     Traces,
     TrustEngines,
+    scaled,
 )
 
 if TYPE_CHECKING:
@@ -50,15 +52,15 @@ def drive(
         Path | None, Option(metavar="FILE", help="Write an HTML report with clips.")
     ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
-    length: Annotated[float, Option(help="Of an episode, in metres.")] = 100.0,
-    speed: Speed = 10.0,
+    length: Length = None,
+    speed: Speed = None,
     frame_rate: Annotated[float, Option(help="In Hz.")] = 30.0,
-    crash_offset: Annotated[float, Option(help="Metres from the recorded path.")] = 2.0,
+    crash_offset: Annotated[float | None, scaled("Metres from the recorded path.", 2)] = None,
     crash_heading: Annotated[
         float, Option(help="Radians off its heading.", show_default="π/10")
     ] = math.pi / 10,
-    departure_offset: Annotated[float, Option(help="Metres from the recorded path.")] = 1.0,
-    start_offset: Annotated[float, Option(help="The largest, in metres.")] = 0.3,
+    departure_offset: Annotated[float | None, scaled("Metres from the recorded path.", 1)] = None,
+    start_offset: Annotated[float | None, scaled("The largest, in metres.", 0.3)] = None,
     delay_ms: Annotated[
         str, _timing(metavar="MS|measured", help="Until a command acts; measured is the p99 here.")
     ] = "0",
@@ -95,7 +97,8 @@ def drive(
         frozen_share=frozen_frames,
         freeze_time=freeze_ms / 1000,
     )
-    rules = EpisodeRules(
+    rules_for = functools.partial(
+        EpisodeRules.of,
         length=length,
         speed=speed,
         frame_rate=frame_rate,
@@ -123,6 +126,7 @@ def drive(
         progress, drives = stack.enter_context(progress_bars()), list["Drive"]()
         if held_out:
             check_same_held_out(drivers)
+        rules = rules_for(drivers[0].deployment.manifest.vehicle)
         for driver in drivers:
             if delay_ms == _MEASURED:
                 latency = benchmarks.measure_latency(

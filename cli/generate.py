@@ -17,7 +17,7 @@ def generate(
     drives: Annotated[
         int, Option(help="In each condition; each is another road on another day.")
     ] = 8,
-    length: Annotated[float, Option(help="Of a drive, in metres.")] = 400.0,
+    length: Annotated[float, Option(help="Of a drive, in metres at full scale.")] = 400.0,
     seed: int = 0,
     frame_rate: Annotated[float, Option(help="In Hz.")] = 30.0,
     params: Annotated[

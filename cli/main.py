@@ -14,10 +14,12 @@ from . import (
     drive,
     export,
     generate,
+    import_log,
     models,
     pilot,
     replay,
     serve,
+    show,
     stress,
     sweep,
     train,
@@ -30,6 +32,7 @@ _TRAIN_EXTRA = {
     "onnx",
     "onnx_ir",
     "onnxscript",
+    "rosbags",
     "safetensors",
     "tensorboard",
     "timm",
@@ -94,7 +97,12 @@ def steerline() -> None:
         "doctor": doctor.doctor,
     }
     app = _program("Train, export, serve and test camera-to-steering networks.", commands)
-    app.add_typer(_program("Drives on disk.", {"generate": generate.generate}), name="traces")
+    traces: dict[str, Callable[..., None]] = {
+        "import": import_log.import_log,
+        "show": show.show,
+        "generate": generate.generate,
+    }
+    app.add_typer(_program("Drives on disk.", traces), name="traces")
     _run(app)
 
 

@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -59,7 +59,15 @@ HeldOut = Annotated[
 Exact = Annotated[
     bool, Option("--exact", help="Render generated roads from the true pose, with no warping.")
 ]
-Speed = Annotated[float, Option(help="In m/s.")]
+
+
+def scaled(summary: str, usual: float) -> Any:
+    """An option whose default is a road car's, times the vehicle's scale."""
+    return Option(help=summary, show_default=f"{usual:g} at full scale")
+
+
+Speed = Annotated[float | None, scaled("In m/s.", 10)]
+Length = Annotated[float | None, scaled("Of an episode, in metres.", 100)]
 SteeringLag = Annotated[
     float, Option(help="The wheel's time constant.", rich_help_panel="Time in the loop")
 ]

@@ -112,7 +112,8 @@ def _check(driver: "Driver", target: str, frames: "FrameSource", picture: Path) 
     else:
         known = Bundle.open(Path(target), allow_untrained=True).typical_view()
     with staged_file(picture) as partial:
-        drawn = comparison(taken[-1].pixels, known, driver.deployment.manifest.camera)
+        manifest = driver.deployment.manifest
+        drawn = comparison(taken[-1].pixels, known, manifest.camera, manifest.vehicle.scale)
         partial.write_bytes(to_png(drawn))
     errors.print(
         f"Open {picture.resolve().as_uri()}\nThe two views should agree in horizon, lane width and "

@@ -18,7 +18,10 @@ _SHOWN = 20
 def replay(
     recording: Annotated[Path, Argument(help="The folder given to --record, or one file of it.")],
     target: Target,
-    tolerance: Annotated[float, Option(help="The difference in 1/m that counts.")] = 0.002,
+    tolerance: Annotated[
+        float | None,
+        Option(help="The difference in 1/m that counts.", show_default="0.002 at full scale"),
+    ] = None,
     plot: Annotated[
         Path | None,
         Option(metavar="FILE", help="Draw both models' steering, as PNG.", callback=png_path),

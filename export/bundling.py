@@ -141,7 +141,7 @@ def _gated(
         trained=True,
         camera=held_out.road.camera,
         vehicle=held_out.road.vehicle,
-        limits=Limits(trained_curvature=training.label_statistics()[1]),
+        limits=Limits.of(held_out.road.vehicle, training.label_statistics()[1]),
         provenance=msgspec.structs.replace(source.provenance, validation=held_out.road.stretches),
         variants=written,
         checksums=_checksums(folder),

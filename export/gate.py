@@ -32,7 +32,7 @@ from ..train.samples import Samples
 VIEWS = 2000
 EPISODES = 100
 MAX_EXTRA_CRASHES = 1
-MAX_OFFSET_RISE = 0.05  # m
+MAX_OFFSET_RISE = 0.05  # m, for a road car
 
 _BATCH = 25
 _VIEWS_AT_ONCE = 200
@@ -61,12 +61,12 @@ class BulkEngine(OpenVinoEngine):
             return np.concatenate(list(pool.map(OpenVinoEngine.run, self._workers, shares)))
 
 
-def closed_loop_objection(paired: PairedEpisodes) -> str:
+def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
     if not paired.informative:
         return ""
     if paired.crashes > paired.float32_crashes + MAX_EXTRA_CRASHES:
         return f"it crashes in {paired.crashes} episodes where float32 crashes in {paired.float32_crashes}"
-    if paired.offset_rise > MAX_OFFSET_RISE:
+    if paired.offset_rise > MAX_OFFSET_RISE * scale:
         return f"its mean offset is {paired.offset_rise * 100:.1f} cm above float32's"
     return ""
 
@@ -121,7 +121,8 @@ class Gate:
             informative=2 * baseline.crashes <= EPISODES,
         )
         return judged(
-            Evidence(BulkEngine.name, VIEWS, error, paired), closed_loop_objection(paired)
+            Evidence(BulkEngine.name, VIEWS, error, paired),
+            closed_loop_objection(paired, self._draft.vehicle.scale),
         )
 
     def _outrun(self, engine: Engine, rival: Variant) -> bool:
@@ -151,7 +152,7 @@ class Gate:
         return outputs
 
     def _drive(self, engine: Engine) -> Score:
-        road, rules = self._held_out.road, EpisodeRules()
+        road, rules = self._held_out.road, EpisodeRules.of(self._draft.vehicle)
         outcomes = run_episodes(
             FastSimulator(road, self._held_out.synthesis),
             DriverPolicy(Pilot(self._draft, engine, channels="rgb")),

@@ -5,12 +5,14 @@ Camera axes are OpenCV's: x right, y down, z forward, with pixel centres on whol
 """
 
 import math
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
 
 from .arrays import Floats
 from .errors import SettingError, check_positive
+from .lens import MAX_TERMS, Lens
 
 VIEW_HEIGHT, VIEW_WIDTH = 48, 160
 VIEW_SHAPE = (VIEW_HEIGHT, VIEW_WIDTH, 3)
@@ -54,6 +56,8 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
         check_positive(self, "fx", "fy", "mount_height")
         if self.width * self.height > MAX_PIXELS:
             raise SettingError(f"width × height may be at most {MAX_PIXELS:,} pixels")
+        if any(self.distortion[MAX_TERMS:]):
+            raise SettingError(f"distortion may have at most {MAX_TERMS} terms that are not zero")
         roi = self.region_of_interest
         if not (
             0 <= roi.top < roi.bottom <= self.height and 0 <= roi.left < roi.right <= self.width
@@ -67,7 +71,7 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     def pixel_to_ray(self) -> Floats:
-        """The matrix from a frame's pixel (u, v, 1) to its direction in vehicle axes."""
+        """The matrix from an undistorted pixel (u, v, 1) to its direction in vehicle axes."""
         mounting = _turn(2, self.yaw) @ _turn(1, self.pitch) @ _turn(0, self.roll)
         return np.asarray(mounting @ _CAMERA_AXES @ np.linalg.inv(self.intrinsics()))
 
@@ -83,10 +87,32 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
             ]
         )
 
-    def ground_to_view(self) -> Floats:
-        """The matrix from a point (ahead, left, 1) on the road to the view's pixel."""
-        to_ray = self.pixel_to_ray() @ self.view_to_frame()
-        return np.asarray(np.linalg.inv(to_ray) @ np.diag([1, 1, -self.mount_height]))
+    def undistorted(self, pixels: Floats) -> Floats:
+        """Where the frame's pixels […, 2] would lie through a pinhole."""
+        return self._through(Lens(self.distortion).undistort, pixels)
+
+    def _through(
+        self, bend: Callable[[Floats, Floats], tuple[Floats, Floats]], pixels: Floats
+    ) -> Floats:
+        if not self.distortion:
+            return pixels
+        x, y = bend((pixels[..., 0] - self.cx) / self.fx, (pixels[..., 1] - self.cy) / self.fy)
+        return np.stack([self.cx + self.fx * x, self.cy + self.fy * y], axis=-1)
+
+    def project(self, ahead: Floats, left: Floats, to_frame: Floats | None = None) -> Floats:
+        """The pixels [N,2] of the points on the road that lie before the camera.
+
+        They are the frame's, or those of a picture whose own pixels `to_frame` maps to it.
+        """
+        ground = np.stack([ahead, left, np.full(len(ahead), -self.mount_height)])
+        x, y, depth = np.linalg.inv(self.pixel_to_ray()) @ ground
+        ideal = (np.stack([x, y]) / np.maximum(depth, 1e-9)).T[depth > 1e-9]
+        pixels = self._through(Lens(self.distortion).distort, ideal)
+        return pixels if to_frame is None else (pixels - to_frame[:2, 2]) / to_frame.diagonal()[:2]
+
+    def horizon(self) -> float:
+        """Its row, straight ahead."""
+        return self.cy - self.fy * math.tan(self.pitch)
 
     def differences(self, other: "Camera") -> list[str]:
         """The fields in which `other` is a different camera."""
@@ -98,9 +124,15 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
 class Vehicle(msgspec.Struct, frozen=True):
     wheelbase: float = 2.8
     steering_ratio: float = 14.8  # steering-wheel angle over road-wheel angle
+    scale: float = 1.0  # of a road car and its road: every default length and speed follows it
+    full_lock: float | None = None  # rad at the road wheels
+    # Its own steering units per radian at the road wheels; negative if they count to the right.
+    steering_gain: float | None = None
 
     def __post_init__(self) -> None:
-        check_positive(self, "wheelbase", "steering_ratio")
+        check_positive(self, "wheelbase", "steering_ratio", "scale")
+        if self.full_lock is not None and not 0 < self.full_lock < math.pi / 2:
+            raise SettingError("full lock must lie between 0 and 90°")
 
     def road_wheel_angle(self, curvature: float) -> float:
         return math.atan(self.wheelbase * curvature)

@@ -43,11 +43,12 @@ class FrameInfo(msgspec.Struct, frozen=True):
 
 
 class Command(msgspec.Struct, frozen=True):
-    """One steering command. Positive is left. On a fault the three numbers are None."""
+    """One steering command. Positive is left. On a fault the four numbers are None."""
 
     curvature: float | None  # 1/m
     road_wheel_angle: float | None  # rad
     steering_wheel_angle: float | None  # rad
+    steering: float | None  # in the vehicle's own units and sign, as in its logs
     frame_id: int
     captured_at: float
     status: Status

@@ -33,6 +33,19 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_positive(self, *self.__struct_fields__)
 
+    @classmethod
+    def of(cls, vehicle: Vehicle, trained_curvature: float | None = None) -> "Limits":
+        """Tyres grip alike at any size, so a smaller car turns tighter, and changes its turn sooner."""
+        usual = cls()
+        tightest = usual.max_curvature / vehicle.scale
+        if vehicle.full_lock is not None:
+            tightest = min(tightest, math.tan(vehicle.full_lock) / vehicle.wheelbase)
+        return cls(
+            max_curvature=tightest,
+            max_lateral_jerk=usual.max_lateral_jerk / math.sqrt(vehicle.scale),
+            trained_curvature=trained_curvature or tightest,
+        )
+
 
 def limit_curvature(
     wanted: float, previous: float | None, elapsed: float, speed: float | None, limits: Limits
@@ -63,7 +76,9 @@ def is_blank(view: Pixels) -> bool:
 
 
 def fault(reason: str, info: FrameInfo) -> Command:
-    return Command(None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False)
+    return Command(
+        None, None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False
+    )
 
 
 class Stream:
@@ -151,8 +166,10 @@ class Stream:
     def _command(self, curvature: float, info: FrameInfo, status: Status, reason: str) -> Command:
         angle = self._vehicle.road_wheel_angle(curvature)
         wheel = angle * self._vehicle.steering_ratio
+        gain = self._vehicle.steering_gain
+        own = wheel if gain is None else angle * gain
         return Command(
-            curvature, angle, wheel, info.frame_id, info.captured_at, status, reason, True
+            curvature, angle, wheel, own, info.frame_id, info.captured_at, status, reason, True
         )
 
 

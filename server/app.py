@@ -166,14 +166,8 @@ def _add_operations(api: FastAPI, core: Core, watch: Watch) -> None:
     @api.get("/v1/live", tags=["operations"])
     async def live() -> Response:
         """What the live page shows."""
-        camera = core.model.description.manifest.camera
-        return json_reply(
-            {
-                "model": summary(core.model),
-                "ground_to_view": camera.ground_to_view().tolist(),
-                "frame": watch.live(core.clock()),
-            }
-        )
+        frame = watch.live(core.clock(), core.model.description.manifest)
+        return json_reply({"model": summary(core.model), "frame": frame})
 
     @api.get(wire.READY_PATH, tags=["operations"])
     async def ready() -> Response:

@@ -13,10 +13,12 @@ from ..client.recording import Recorder
 from ..client.wire import TRANSPORTS
 from ..runtime.arrays import Pixels
 from ..runtime.command import Command, Status
+from ..runtime.manifest import Manifest
 from ..runtime.preprocess import to_png
 from .core import Job, Model
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.15, 1.0)
+_HALF_WIDTH = 0.8  # m, of a road car
 _RECENT_FRAMES = 300
 _FOLLOW_TIME = 1.0  # s of silence before the live page moves on to another stream
 _LOG_INTERVAL = 1.0  # s between lines about frames that gave no command
@@ -28,6 +30,7 @@ class Live(msgspec.Struct):
     stream: str | None
     command: Command
     view: bytes  # PNG
+    path: list[list[float]]  # the outline of the commanded path, in the view's pixels
     speed: float | None
     silent_for: float  # s
     p50_ms: float
@@ -102,7 +105,7 @@ class Watch:
             _log.warning("no command", extra={"fields": fields})
             self._logged_at, self._unlogged = job.arrived, 0
 
-    def live(self, now: float) -> Live | None:
+    def live(self, now: float, manifest: Manifest) -> Live | None:
         recent = list(self._recent)
         if self._followed is None or not recent:
             return None
@@ -110,8 +113,31 @@ class Watch:
         p50, p99 = np.percentile(recent, (50, 99)).tolist()
         info = job.infos[0]
         return Live(
-            info.stream, command, to_png(view), info.speed, now - job.arrived, p50, p99, recent
+            info.stream,
+            command,
+            to_png(view),
+            _outline(command, manifest),
+            info.speed,
+            now - job.arrived,
+            p50,
+            p99,
+            recent,
         )
+
+
+def _outline(command: Command, manifest: Manifest) -> list[list[float]]:
+    if command.curvature is None:
+        return []
+    camera, scale = manifest.camera, manifest.vehicle.scale
+    along = scale * np.r_[1:25:0.5, 25:1:-0.5]
+    side, turn = (
+        scale * np.repeat([_HALF_WIDTH, -_HALF_WIDTH], len(along) // 2),
+        command.curvature * along,
+    )
+    chord = along * np.sinc(turn / (2 * np.pi))
+    ahead = chord * np.cos(turn / 2) - side * np.sin(turn)
+    left = chord * np.sin(turn / 2) + side * np.cos(turn)
+    return list(camera.project(ahead, left, camera.view_to_frame()).round(1).tolist())
 
 
 def summary(model: Model) -> dict[str, str]:

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ..runtime.arrays import Floats, Indices, Mask
+from ..runtime.camera import Vehicle
 from ..runtime.errors import SettingError, TraceError, check_positive
 from ..runtime.progress import Progress, silent
 from .disturbances import Disturbances, Wheels
@@ -39,6 +41,14 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
                 "start_offset and start_heading must lie between 0 and their crash limits"
             )
 
+    @classmethod
+    def of(cls, vehicle: Vehicle, **changes: Any) -> "EpisodeRules":
+        """The defaults at that vehicle's scale, with any changes that are not None."""
+        usual = cls()
+        sizes = ("length", "speed", "crash_offset", "departure_offset", "start_offset")
+        scaled = {name: round(getattr(usual, name) * vehicle.scale, 9) for name in sizes}
+        return cls(**scaled | {name: value for name, value in changes.items() if value is not None})
+
     def crashed(self, placement: Placement) -> Mask:
         on_road = np.abs(placement.lateral_offset) <= self.crash_offset
         return ~(on_road & (np.abs(placement.heading_error) <= self.crash_heading))
@@ -46,10 +56,6 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def steps(self) -> int:
         return max(1, round(self.length / self.speed * self.frame_rate))
-
-    @property
-    def road_needed(self) -> float:
-        return self.length + LOOK_AHEAD
 
 
 def seeded_starts(
@@ -62,10 +68,11 @@ def seeded_starts(
             f"Ask for at least one episode, and at most {MAX_STEPS:,} steps in all."
         )
     lengths = (road.ends - road.starts) * (True if stretches is None else stretches)
-    room = np.maximum(lengths - rules.road_needed, 0)
+    needed = rules.length + LOOK_AHEAD * road.vehicle.scale
+    room = np.maximum(lengths - needed, 0)
     if not room.any():
         raise TraceError(
-            f"An episode needs {rules.road_needed:.0f} m of unbroken road, and the longest here is "
+            f"An episode needs {needed:.0f} m of unbroken road, and the longest here is "
             f"{lengths.max():.0f} m. Use longer drives, or a shorter --length."
         )
     along, offset, heading = np.random.default_rng(seed).random((count, 3)).T

@@ -27,7 +27,7 @@ def rebuild_world(trace: Trace, region: Region | None) -> World:
             f"{trace.folder} is a recording, and only a generated road can be rendered exactly. "
             "Leave out --exact, or use `steerline traces generate`."
         )
-    return World(plan, trace.camera, region)
+    return World(plan, trace.camera, region, trace.vehicle.scale)
 
 
 def true_poses(
@@ -35,7 +35,8 @@ def true_poses(
 ) -> list[tuple[float, float, float]]:
     """Where cars are in the world, from their offsets to recorded frames."""
     journey = world.journey
-    poses = Pose(journey.x, journey.y, journey.heading).take(frame_numbers).then(offset)
+    full_size = Pose(offset.x / world.scale, offset.y / world.scale, offset.heading)
+    poses = Pose(journey.x, journey.y, journey.heading).take(frame_numbers).then(full_size)
     return list(zip(poses.x.tolist(), poses.y.tolist(), poses.heading.tolist(), strict=True))
 
 
@@ -75,7 +76,7 @@ def _check_same_world(trace: Trace, world: World) -> None:
     """A seed gives the same world only to the same generator and random numbers."""
     numbers, journey = trace.motion.frame_numbers, world.journey
     if numbers[-1] < len(journey.x) and np.allclose(
-        journey.speeds[numbers], trace.motion.speeds, atol=1e-3
+        journey.speeds[numbers] * world.scale, trace.motion.speeds, atol=1e-3
     ):
         (recorded,) = read_frames(trace, numbers[:1])
         (pose,) = true_poses(world, numbers[:1], Pose(*np.zeros((3, 1))))

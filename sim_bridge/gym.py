@@ -30,10 +30,10 @@ class SteeringEnv(gymnasium.Env[Pixels, Floats]):
         rules: EpisodeRules | None = None,
         render_mode: str | None = None,
     ) -> None:
-        self._rules, self.render_mode = rules or EpisodeRules(), render_mode
         self._road = Road(find_traces(traces))
+        self._rules, self.render_mode = rules or EpisodeRules.of(self._road.vehicle), render_mode
         self._simulator = FastSimulator(self._road, ViewSynthesis(self._road))
-        self._bound = Limits().max_curvature
+        self._bound = Limits.of(self._road.vehicle).max_curvature
         self.observation_space = gymnasium.spaces.Box(0, 255, VIEW_SHAPE, np.uint8)
         self.action_space = gymnasium.spaces.Box(-self._bound, self._bound, (1,), np.float32)
 
@@ -67,11 +67,11 @@ class SteeringEnv(gymnasium.Env[Pixels, Floats]):
         return np.asarray(self._simulator.views(_CAR)[0])
 
     def _info(self) -> dict[str, Any]:
-        placement = self._simulator.placement
+        placement, look_ahead = self._simulator.placement, LOOK_AHEAD * self._road.vehicle.scale
         return {
             "lateral_offset": float(placement.lateral_offset[0]),
             "heading_error": float(placement.heading_error[0]),
-            "expert_curvature": float(self._road.pursuit_curvature(placement, LOOK_AHEAD)[0]),
+            "expert_curvature": float(self._road.pursuit_curvature(placement, look_ahead)[0]),
         }
 
 

@@ -11,7 +11,7 @@ from ..runtime.arrays import Floats, Indices, Mask, Pixels
 from ..runtime.driver import Driver
 from .simulator import Simulator
 
-LOOK_AHEAD = 10.0  # m
+LOOK_AHEAD = 10.0  # m, for a road car
 
 
 class Tick(NamedTuple):
@@ -30,7 +30,10 @@ CameraFaults = Callable[[int], tuple[Mask, Mask]]
 
 def expert(simulator: Simulator, tick: Tick) -> Floats:
     """Knows where the path is. If it crashes, the episode is at fault and not the model."""
-    return simulator.road.pursuit_curvature(simulator.placement.take(tick.cars), LOOK_AHEAD)
+    road = simulator.road
+    return road.pursuit_curvature(
+        simulator.placement.take(tick.cars), LOOK_AHEAD * road.vehicle.scale
+    )
 
 
 def straight(simulator: Simulator, tick: Tick) -> Floats:

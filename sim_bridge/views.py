@@ -35,15 +35,15 @@ class ViewSynthesis:
             own = road.trace_index == index
             self._rows[own] = np.searchsorted(cache.frame_numbers, road.frame_numbers[own])
         margins = Margins.around(road.camera)
-        self._to_cache = np.array([[1.0, 0, margins.left], [0, 1, margins.top], [0, 0, 1]])
-        self.warper = Warper(road.camera, road.camera.view_to_frame(), (VIEW_WIDTH, VIEW_HEIGHT))
+        to_frame, size = road.camera.view_to_frame(), (VIEW_WIDTH, VIEW_HEIGHT)
+        self.warper = Warper(road.camera, to_frame, size, margin=(margins.left, margins.top))
 
     def views(self, placement: Placement, mirrored: Mask | None = None) -> Pixels:
         return self.apply(self.warps(placement, mirrored))
 
     def warps(self, placement: Placement, mirrored: Mask | None = None) -> Warps:
         frames, offset = self.road.offset_to_frames(placement)
-        matrices = self._to_cache @ self.warper.warps(offset, mirrored)
+        matrices = self.warper.warps(offset, mirrored)
         return Warps(self.road.trace_index[frames], self._rows[frames], matrices)
 
     def apply(self, warps: Warps) -> Pixels:

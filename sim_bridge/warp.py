@@ -1,10 +1,13 @@
 """Warping a recorded picture to a nearby pose, over a flat road."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
 from ..runtime.arrays import Floats, Mask, Pixels
 from ..runtime.camera import Camera
+from ..runtime.lens import Lens
 from .poses import Pose
 
 _SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -21,10 +24,13 @@ class Warper:
         to_frame: Floats,
         size: tuple[int, int],
         *,
+        margin: tuple[int, int] = (0, 0),
         planes: Floats | None = None,
         moves: Floats | None = None,
     ) -> None:
-        """The last two are for imitating another simulator's geometry.
+        """The recorded pictures have `margin` more pixels on the left and at the top.
+
+        The last two are for imitating another simulator's geometry.
 
         `planes` holds the road's normal over its distance, and the sky's.
         `moves` holds the forward and left axes.
@@ -33,15 +39,22 @@ class Warper:
         self._planes = np.array([[0, 0, 1 / self._height], [0, 0, 0]]) if planes is None else planes
         self._moves = np.eye(3, 2) if moves is None else moves
         self._to_ray = camera.pixel_to_ray() @ to_frame
-        self._from_ray = np.linalg.inv(self._to_ray)
-        rows, columns = np.mgrid[: size[1], : size[0]]
+        to_margin = np.array([[1.0, 0, margin[0]], [0, 1, margin[1]], [0, 0, 1]])
+        self._from_ray = to_margin @ np.linalg.inv(self._to_ray)
+        self._lens = Lens(camera.distortion) if camera.distortion else None
+        self._recorded_lens = (to_margin @ np.linalg.inv(to_frame) @ camera.intrinsics()).tolist()
+        scale, corner = to_frame.diagonal()[:2], to_frame[:2, 2]
+        own = np.stack(np.meshgrid(*map(np.arange, size)), axis=-1)
+        # Each pixel's place through a pinhole, where a move is a homography.
+        self.pixels: Floats = (camera.undistorted(own * scale + corner) - corner) / scale
+        self._pixels32 = self.pixels.astype(np.float32)
         upward = self._planes[0] @ self._to_ray
-        self.sky: Mask = upward[0] * columns + upward[1] * rows + upward[2] >= 0
+        self.sky: Mask = self.pixels @ upward[:2] + upward[2] >= 0
         sky_rows = np.flatnonzero(self.sky.any(axis=1)).max(initial=-1) + 1
         self._sky = self.sky[:sky_rows].astype(np.uint8)
 
     def warps(self, offset: Pose, mirrored: Mask | None = None) -> Floats:
-        """Homographies [N,2,3,3] from the picture at `offset` to the recorded one: ground, then sky.
+        """Homographies [N,2,3,3] from `pixels` at `offset` to the recorded picture: ground, then sky.
 
         A mirrored picture shows the world reflected in the car's centre line, through the same camera.
         """
@@ -57,15 +70,26 @@ class Warper:
         moves = distances * moves - shifts[:, :, None] * (self._planes[:, None, None] @ moves)
         return np.asarray((self._from_ray @ moves @ self._to_ray).swapaxes(0, 1))
 
+    def distorted(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """Where a homography's results really lie in the recorded picture."""
+        if self._lens is None:
+            return x, y
+        (fx, _, cx), (_, fy, cy), _ = self._recorded_lens
+        x, y = self._lens.distort((x - cx) / fx, (y - cy) / fy)
+        return cx + fx * x, cy + fy * y
+
     def apply(self, recorded: Pixels, warps: Floats, out: Pixels) -> None:
-        cv2.warpPerspective(recorded, warps[0], self._size, out, _SAMPLING, BORDER)
+        self._sample(recorded, warps[0], out)
         if rows := len(self._sky):
-            far = cv2.warpPerspective(
-                recorded, warps[1], (self._size[0], rows), None, _SAMPLING, BORDER
-            )
+            far = np.empty_like(out[:rows])
+            self._sample(recorded, warps[1], far)
             cv2.copyTo(far, self._sky, out[:rows])
 
-    def project(self, ahead: Floats, left: Floats) -> Floats:
-        """The pixels [N,2] of points on the road."""
-        pixels = self._from_ray @ np.stack([ahead, left, np.full(len(ahead), -self._height)])
-        return np.asarray((pixels[:2] / pixels[2]).T)
+    def _sample(self, recorded: Pixels, warp: Floats, out: Pixels) -> None:
+        if self._lens is None:
+            cv2.warpPerspective(recorded, warp, (self._size[0], len(out)), out, _SAMPLING, BORDER)
+        else:
+            x, y = self.distorted(
+                *cv2.split(cv2.perspectiveTransform(self._pixels32[: len(out)], warp))
+            )
+            cv2.remap(recorded, x, y, cv2.INTER_LINEAR, out, BORDER)

@@ -94,6 +94,9 @@ def read_params(path: Path) -> tuple[Camera, Vehicle]:
         vehicle = Vehicle(
             body.number("wheelbase", usual.wheelbase),
             body.number("steering coefficient", usual.steering_ratio),
+            body.number("scale", usual.scale),
+            body.number("full lock", 0.0) or None,
+            body.number("steering gain", 0.0) or None,
         )
     except ValueError as problem:
         raise TraceError(f"{path}: {problem}. Correct that property.") from None
@@ -137,6 +140,9 @@ def write_params(path: Path, camera: Camera, vehicle: Vehicle) -> None:
     properties: list[tuple[ElementTree.Element, str, tuple[float, ...]]] = [
         (body, "Wheelbase", (vehicle.wheelbase,)),
         (body, "Steering coefficient", (vehicle.steering_ratio,)),
+        (body, "Scale", (vehicle.scale,)),
+        (body, "Full lock", (vehicle.full_lock or 0,)),
+        (body, "Steering gain", (vehicle.steering_gain or 0,)),
         (lens, "Quaternion", _quaternion(camera)),
         (lens, "Position", (0, camera.mount_height, 0)),
         *(

@@ -18,23 +18,32 @@ _RIGHT_UNIT = re.compile(r"\s*[(\[](s|m/s|rad/s)[)\]]$")
 _OTHER_NAMES = {"ros_time": "time", "timestamp": "time", "frame": "frame_num"}
 
 
-def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+def read_rows(path: Path, errors: str = "strict") -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, with their line numbers."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with path.open(encoding="utf-8-sig", errors=errors, newline="") as file:
             sample = list(itertools.islice(file, _SAMPLE_LINES))
             # A comma comes last because it may be a decimal mark.
             separator = next(
                 (s for s in ";\t|" if 2 * sum(s in x for x in sample) > len(sample)), ","
             )
-            reader = csv.reader(
-                itertools.chain(sample, file), delimiter=separator, skipinitialspace=True
-            )
+            # A power cut leaves runs of NUL, which spoil their line and no other.
+            lines = (re.sub("\0+", "?", line) for line in itertools.chain(sample, file))
+            if separator == "," and _spaces_tell_commas_apart(sample):
+                separator, lines = ";", (line.replace(", ", ";") for line in lines)
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             for row in reader:
                 if any(cell.strip() for cell in row):
                     yield reader.line_num, row
     except (UnicodeDecodeError, csv.Error) as problem:
         raise TraceError(f"{path} cannot be read: {problem}. Save it as CSV in UTF-8.") from None
+
+
+def _spaces_tell_commas_apart(sample: Sequence[str]) -> bool:
+    """As in `a.jpg, -0,18, 1, 30,2`."""
+    cells = [cell.strip() for line in sample if ", " in line for cell in line.split(", ")]
+    bare = [cell for cell in cells if "," in cell and any(map(str.isdigit, cell))]
+    return bool(bare) and all(re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", cell) for cell in bare)
 
 
 def parse_number(cell: str) -> float:

@@ -28,13 +28,13 @@ FRAME_COLUMNS = ("frame_num", "time")
 SPEED_COLUMNS = ("time", "speed")
 IMU_COLUMNS = ("time", "ax", "ay", "az", "rx", "ry", "rz", "qx", "qy", "qz", "qw")
 
-# VISTA's rules for which frames count.
+# VISTA's rules for which frames count. Speed and curvature follow the vehicle's scale.
 MIN_SPEED = 2.5  # m/s
 MAX_GAP = 0.2  # s
 MAX_CURVATURE = 1 / 3  # 1/m
 _GOOD_LABELS = ("day|night", "dry|rain|snow", "local|residential|highway|unpaved|indoor", "stable")
 
-MAX_CORNERING = 12.0  # m/s²
+MAX_CORNERING = 35.0  # m/s²; a simulator's car, steered with keys, comes near
 MAX_SENSOR_GAP = 1.0  # s; a path cannot be reckoned across a longer silence
 
 _log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ def read_trace(folder: Path) -> Trace:
                 "add the file, or leave this folder out."
             )
     camera, vehicle = read_params(folder / PARAMS_FILE)
-    motion = read_motion(folder)
+    motion = read_motion(folder, vehicle.scale)
     with (folder / VIDEO_FILE).open("rb") as file:
         # Its start and its size are enough to tell videos apart, without reading hours of them.
         video = file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode()
@@ -128,7 +128,7 @@ def read_trace(folder: Path) -> Trace:
     return Trace(folder, camera, vehicle, motion, fingerprint)
 
 
-def read_motion(folder: Path) -> Motion:
+def read_motion(folder: Path, scale: float = 1.0) -> Motion:
     times, numbers = read_series(folder / FRAMES_FILE, FRAME_COLUMNS, "frame_num")
     if numbers[0] < 0 or np.any(numbers % 1) or np.any(np.diff(numbers) <= 0):
         raise TraceError(
@@ -144,22 +144,22 @@ def read_motion(folder: Path) -> Motion:
             f"can do. Give {IMU_FILE} in rad/s and {SPEED_FILE} in m/s."
         )
     curvatures = yaw_rates / np.maximum(imu_speeds, 1e-10)
-    plausible = np.abs(curvatures) < MAX_CURVATURE
+    plausible = np.abs(curvatures) < MAX_CURVATURE / scale
     frame_speeds = np.interp(times, speed_times, speeds)
 
     usable = np.ones(len(times), bool)
     for passed, problem in (
         (
-            _covered(times, speed_times),
+            covered(times, speed_times),
             f"{SPEED_FILE} covers none of the frames' times. Use one clock",
         ),
-        (_covered(times, imu_times), f"{IMU_FILE} covers none of the frames' times. Use one clock"),
+        (covered(times, imu_times), f"{IMU_FILE} covers none of the frames' times. Use one clock"),
         (
-            frame_speeds > MIN_SPEED,
-            f"the car never exceeds {MIN_SPEED} m/s. Give {SPEED_FILE} in m/s",
+            frame_speeds > MIN_SPEED * scale,
+            f"the car never exceeds {MIN_SPEED * scale:g} m/s. Give {SPEED_FILE} in m/s",
         ),
         (
-            _covered(times, imu_times[plausible]),
+            covered(times, imu_times[plausible]),
             f"no yaw rate is plausible. Give {IMU_FILE} in rad/s",
         ),
         (
@@ -171,7 +171,7 @@ def read_motion(folder: Path) -> Motion:
         if not usable.any():
             raise TraceError(f"{folder}: {problem}, or leave this trace out.")
     for name, sample_times in ((SPEED_FILE, speed_times), (IMU_FILE, imu_times)):
-        if lost := int(np.sum(~_covered(times, sample_times))):
+        if lost := int(np.sum(~covered(times, sample_times))):
             _log.warning(
                 "%s does not cover %d of %d frames, which are left out",
                 folder / name,
@@ -188,7 +188,7 @@ def read_motion(folder: Path) -> Motion:
     return motion
 
 
-def _covered(times: Floats, sample_times: Floats) -> Mask:
+def covered(times: Floats, sample_times: Floats) -> Mask:
     """Which times lie among a sensor's samples, away from its dropouts."""
     if len(sample_times) < 2:
         return np.zeros(len(times), bool)

@@ -27,6 +27,11 @@ def write_trace(
 ) -> None:
     """One time, speed, yaw rate and RGB frame for each entry."""
     write_params(folder / PARAMS_FILE, camera, vehicle)
+    write_tables(folder, times, speeds, yaw_rates)
+    write_video(folder, (camera.width, camera.height), times, frames)
+
+
+def write_tables(folder: Path, times: Floats, speeds: Floats, yaw_rates: Floats) -> None:
     imu = np.zeros((len(times), len(IMU_COLUMNS)))
     for name, values in (("time", times), ("az", 9.81), ("rz", yaw_rates), ("qw", 1.0)):
         imu[:, IMU_COLUMNS.index(name)] = values
@@ -37,10 +42,15 @@ def write_trace(
     ):
         np.savetxt(folder / name, table.round(6), "%.16g", ",", header=header, comments="")
 
+
+def write_video(
+    folder: Path, size: tuple[int, int], times: Floats, frames: Iterable[Pixels]
+) -> None:
+    """The first few `times` will do: they only set the rate at which a player shows it."""
     rate = Fraction(1 / float(np.median(np.diff(times)))).limit_denominator(100)
     with av.open(str(folder / VIDEO_FILE), "w") as container:
         stream = container.add_stream("mpeg4", rate, {"qmin": _QUANTISER, "qmax": _QUANTISER})
-        stream.width, stream.height, stream.pix_fmt = camera.width, camera.height, "yuv420p"
+        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
         stream.codec_context.thread_count = 1  # the same bytes on any number of cores
         for frame in frames:
             container.mux(stream.encode(_picture(frame)))

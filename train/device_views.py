@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..runtime.arrays import Floats, Indices, Pixels
-from ..runtime.camera import VIEW_HEIGHT, VIEW_WIDTH
 from ..sim_bridge.views import ViewSynthesis, Warps
 from .augment import MEAN_SAMPLE, Jitter
 
@@ -34,8 +33,8 @@ class DeviceViews:
             self._resident = self._uploaded(self._images)
         else:
             _log.info("The frames do not fit on the GPU, so each batch's are sent to it")
-        rows, columns = np.mgrid[:VIEW_HEIGHT, :VIEW_WIDTH]
-        self._pixels = self._floats(np.stack([columns, rows, np.ones_like(rows)], axis=-1))
+        self._warper, ideal = synthesis.warper, synthesis.warper.pixels
+        self._pixels = self._floats(np.dstack([ideal, np.ones(ideal.shape[:2])]))
         self._sky = torch.from_numpy(synthesis.warper.sky).to(device)[..., None]
 
     def _uploaded(self, parts: Sequence[Pixels]) -> Tensor:
@@ -61,15 +60,15 @@ class DeviceViews:
             chosen = torch.from_numpy(self._firsts[warps.traces] + warps.rows)
             frames = self._resident[chosen.to(self._device, non_blocking=True)]
         height, width = frames.shape[1:3]
-        # grid_sample counts from -1 at the first pixel's centre to 1 at the last's.
-        to_grid = np.array([[2 / (width - 1), 0, -1], [0, 2 / (height - 1), -1], [0, 0, 1]])
-        ground, sky = self._floats(to_grid @ warps.matrices)[:, :, None, None].unbind(1)
+        ground, sky = self._floats(warps.matrices)[:, :, None, None].unbind(1)
         # Sums and not matrix products, which autocast and TF32 would round.
         far, near = ((each * self._pixels[..., None, :]).sum(-1) for each in (sky, ground))
         points = torch.where(self._sky, far, near)
+        x, y = self._warper.distorted(*(points[..., :2] / points[..., 2:]).unbind(-1))
         warped = torch.nn.functional.grid_sample(
             frames.to(self._device).permute(0, 3, 1, 2).float(),
-            points[..., :2] / points[..., 2:],
+            # It counts from -1 at the first pixel's centre to 1 at the last's.
+            torch.stack([x * (2 / (width - 1)) - 1, y * (2 / (height - 1)) - 1], dim=-1),
             padding_mode="border",
             align_corners=True,
         )

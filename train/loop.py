@@ -53,8 +53,8 @@ def train(
     for trace in found:
         if trace.vehicle != whole.vehicle:
             raise TraceError(
-                f"{found[0].folder} and {trace.folder} give different wheelbases or steering "
-                "coefficients. Put the vehicle that the model will steer in every params.xml."
+                f"{found[0].folder} and {trace.folder} describe different "
+                "vehicles. Put the vehicle that the model will steer in every params.xml."
             )
     training, validation = split_road(whole)
     road = Road(found, training)

@@ -24,6 +24,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     pretrained: bool = False  # start from timm's weights
     head: Literal["pooled", "spatial"] = "pooled"
     # Recovery views: standard deviations of the pose, and how far ahead the label rejoins the path.
+    # Lengths are a road car's, and follow the vehicle's scale.
     offset_spread: float = 0.6  # m
     heading_spread: float = 0.045  # rad
     look_ahead: float = 10.0  # m

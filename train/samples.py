@@ -27,15 +27,16 @@ class Samples:
         self.road = road
         self._recipe = recipe
         self.synthesis = ViewSynthesis(road, progress)
-        labelled = road.distances + recipe.look_ahead <= road.ends[road.stretch_index]
+        self._look_ahead = recipe.look_ahead * road.vehicle.scale
+        labelled = road.distances + self._look_ahead <= road.ends[road.stretch_index]
         if not labelled.any():
             raise TraceError(
-                f"No stretch of road is {recipe.look_ahead:g} m long. Use longer drives."
+                f"No stretch of road is {self._look_ahead:g} m long. Use longer drives."
             )
         self._spacing = np.diff(road.distances, append=road.distances[-1]) * labelled
         zeros = np.zeros(len(road.distances))
         bends = np.abs(
-            road.pursuit_curvature(Placement(road.distances, zeros, zeros), recipe.look_ahead)
+            road.pursuit_curvature(Placement(road.distances, zeros, zeros), self._look_ahead)
         )
         # By distance and not by frame, or slow driving would count for more.
         self._even = np.cumsum(self._spacing)
@@ -48,12 +49,12 @@ class Samples:
         offset, heading = random.standard_normal((2, count)).clip(-_LARGEST_DRAW, _LARGEST_DRAW)
         return Placement(
             self.road.distances[frames] + random.random(count) * self._spacing[frames],
-            offset * self._recipe.offset_spread,
+            offset * self._recipe.offset_spread * self.road.vehicle.scale,
             heading * self._recipe.heading_spread,
         )
 
     def labels(self, placement: Placement) -> Floats:
-        return self.road.pursuit_curvature(placement, self._recipe.look_ahead).astype(np.float32)
+        return self.road.pursuit_curvature(placement, self._look_ahead).astype(np.float32)
 
     def label_statistics(self) -> tuple[float, float]:
         """The labels' standard deviation, and the size that all but one in a thousand stay within."""
@@ -71,7 +72,7 @@ class Samples:
             self.placements(200, np.random.default_rng(0), training=False).distance
         )
         placed = Placement(self.road.distances[frames], *np.zeros((2, len(frames))))
-        bends = np.abs(self.road.pursuit_curvature(placed, 2 * self._recipe.look_ahead))
+        bends = np.abs(self.road.pursuit_curvature(placed, 2 * self._look_ahead))
         views = self.synthesis.views(placed.take(np.argsort(bends)[:20]))
         return np.asarray(views[np.abs(views - views.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()])
 

@@ -27,7 +27,7 @@ MAX_POOL = 100_000
 DRIVEN_SHARE = 0.25  # of each batch
 _DRIVEN_VIEWS = 512  # at most, between two checkpoints
 _CARS = 48
-_PRACTICE = EpisodeRules(length=40.0, frame_rate=10.0)
+_PRACTICE_LENGTH, _PRACTICE_RATE = 40.0, 10.0  # m for a road car, and Hz
 _AT_ONCE = 256
 
 
@@ -50,8 +50,12 @@ class TaughtSamples(Samples):
         def student(simulator: Simulator, tick: Tick) -> Floats:
             return network.predict(simulator.views(tick.cars), quick=True)
 
-        starts = seeded_starts(self.road, _CARS, _PRACTICE, recipe.seed + step)
-        driven = run_episodes(FastSimulator(self.road, self.synthesis), student, starts, _PRACTICE)
+        vehicle = self.road.vehicle
+        rules = EpisodeRules.of(
+            vehicle, length=_PRACTICE_LENGTH * vehicle.scale, frame_rate=_PRACTICE_RATE
+        )
+        starts = seeded_starts(self.road, _CARS, rules, recipe.seed + step)
+        driven = run_episodes(FastSimulator(self.road, self.synthesis), student, starts, rules)
         visited = Placement(
             *np.concatenate(
                 [

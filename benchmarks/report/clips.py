@@ -1,7 +1,7 @@
 """Episodes as short videos of the camera's whole frame, with the commanded path drawn on it."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import av
 import cv2
@@ -47,9 +47,11 @@ def episode_frames(drive: Drive, episode: int, seconds: float = MAX_SECONDS) -> 
     )
     # Far enough to reach the middle of the model's view, which is further off through a narrow lens.
     ray = camera.pixel_to_ray() @ (camera.cx, (roi.top + roi.bottom) / 2, 1)
-    reach = np.linspace(
-        1, np.clip(1.3 * camera.mount_height * ray[0] / max(-ray[2], 1e-3), 14, 30), 30
-    )
+    small, middle = road.vehicle.scale, camera.mount_height * ray[0] / max(-ray[2], 1e-3)
+    reach = small * np.linspace(1, np.clip(1.3 * middle / small, 14, 30), 30)
+
+    def project(points: Pose) -> Indices:
+        return _points(camera.project(points.x, points.y, to_frame))
 
     for index, picture in enumerate(_pictures(drive, placement, warper, size)):
         here = placement.take(slice(index, index + 1))
@@ -57,7 +59,8 @@ def episode_frames(drive: Drive, episode: int, seconds: float = MAX_SECONDS) -> 
         recorded = road.path_pose(here.distance + np.minimum(reach, room)).seen_from(
             road.pose(here)
         )
-        _draw_paths(picture, warper, arc(np.full(len(reach), commands[index]), reach), recorded)
+        commanded = arc(np.full(len(reach), commands[index]), reach)
+        _draw_paths(picture, project, commanded, recorded, small * _CAR_HALF_WIDTH)
         cv2.rectangle(picture, corners[0], corners[1], _RECORDED, 1)
         crashed = bool(outcomes.crashed[episode] and steps[index] == last)
         _caption(picture, float(here.lateral_offset[0]), float(commands[index]), crashed)
@@ -91,18 +94,23 @@ def _points(pixels: Floats) -> Indices:
     return np.asarray(np.round(pixels.clip(-1e4, 1e4) * 16), np.int32)  # drawn with shift=4
 
 
-def _draw_paths(picture: Pixels, warper: Warper, commanded: Pose, recorded: Pose) -> None:
+def _draw_paths(
+    picture: Pixels,
+    project: Callable[[Pose], Indices],
+    commanded: Pose,
+    recorded: Pose,
+    half_width: float,
+) -> None:
     zeros = np.zeros(len(commanded.x))
     left, right = (
-        commanded.then(Pose(zeros, zeros + side * _CAR_HALF_WIDTH, zeros)) for side in (1, -1)
+        commanded.then(Pose(zeros, zeros + side * half_width, zeros)) for side in (1, -1)
     )
-    edges = [_points(warper.project(edge.x, edge.y)) for edge in (left, right)]
+    edges = [project(left), project(right)]
     band = picture.copy()
     cv2.fillPoly(band, [np.concatenate([edges[0], edges[1][::-1]])], _COMMANDED, cv2.LINE_AA, 4)
     cv2.addWeighted(band, 0.22, picture, 0.78, 0, picture)
     cv2.polylines(picture, edges, False, _COMMANDED, 1, cv2.LINE_AA, 4)
-    ahead = recorded.x > 0.5
-    for point in _points(warper.project(recorded.x[ahead], recorded.y[ahead]))[::2].tolist():
+    for point in project(recorded)[::2].tolist():
         cv2.circle(picture, point, 24, _RECORDED, -1, cv2.LINE_AA, 4)
 
 

@@ -12,19 +12,19 @@ _GUIDE = (40, 200, 255)
 _HALF_LANE = 1.8  # m
 
 
-def comparison(frame: Pixels, training_view: Pixels, camera: Camera) -> Pixels:
+def comparison(frame: Pixels, training_view: Pixels, camera: Camera, scale: float = 1.0) -> Pixels:
     """The live view beside a training view, above the whole frame. All are RGB."""
     live, known = (
-        _titled(_with_guides(view, camera), title)
+        _titled(_with_guides(view, camera, scale), title)
         for view, title in (
             (preprocess(frame, camera, "rgb"), "Live: what the model would see"),
             (training_view, "Training: what it has seen"),
         )
     )
     views = np.hstack([live, np.zeros((len(live), _GAP, 3), np.uint8), known])
-    scale, roi = views.shape[1] / camera.width, camera.region_of_interest
-    whole = cv2.resize(frame, (views.shape[1], round(camera.height * scale)))
-    corners = np.round(np.array([[roi.left, roi.top], [roi.right, roi.bottom]]) * scale)
+    zoom, roi = views.shape[1] / camera.width, camera.region_of_interest
+    whole = cv2.resize(frame, (views.shape[1], round(camera.height * zoom)))
+    corners = np.round(np.array([[roi.left, roi.top], [roi.right, roi.bottom]]) * zoom)
     cv2.rectangle(
         whole, corners[0].astype(int).tolist(), corners[1].astype(int).tolist(), _GUIDE, 2
     )
@@ -32,13 +32,14 @@ def comparison(frame: Pixels, training_view: Pixels, camera: Camera) -> Pixels:
     return np.vstack([views, _titled(whole, f"The whole {size} frame, and its crop")])
 
 
-def _with_guides(view: Pixels, camera: Camera) -> Pixels:
+def _with_guides(view: Pixels, camera: Camera, scale: float) -> Pixels:
     """Where a straight lane's edges would lie, if the camera is mounted as it was in training."""
     picture = cv2.resize(view, (VIEW_WIDTH * _SCALE, VIEW_HEIGHT * _SCALE))
     for side in (_HALF_LANE, -_HALF_LANE):
-        ends = camera.ground_to_view() @ np.array([[2.0, 500.0], [side, side], [1, 1]])
-        near, far = np.round((ends[:2] / ends[2] + 0.5).T * _SCALE).astype(int).tolist()
-        cv2.line(picture, near, far, _GUIDE, 1, cv2.LINE_AA)
+        ahead = scale * np.geomspace(2, 500, 30)
+        edge = camera.project(ahead, np.full(len(ahead), scale * side), camera.view_to_frame())
+        points = np.round((edge + 0.5) * _SCALE).astype(np.int32)
+        cv2.polylines(picture, [points], False, _GUIDE, 1, cv2.LINE_AA)
     return picture
 
 

@@ -32,6 +32,7 @@ OUTPUTS = {
     "curvature": "FP32",
     "road_wheel_angle": "FP32",
     "steering_wheel_angle": "FP32",
+    "steering": "FP32",
     "status": TEXT,
     "reason": TEXT,
 }

@@ -26,6 +26,7 @@ class VistaWarper(Warper):
             camera,
             cx=camera.width / 2 - 0.5,
             cy=camera.height / 2 - 0.5,
+            distortion=(),
             pitch=0.0,
             roll=0.0,
             yaw=0.0,

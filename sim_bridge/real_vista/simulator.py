@@ -53,6 +53,8 @@ class VistaSimulator:
     def __init__(self, road: Road, *, fill_border: bool = True, cars: int = _MAX_CARS) -> None:
         if obstacle := vista_obstacle():
             raise SteerlineError(obstacle)
+        if road.vehicle.scale != 1:
+            raise TraceError("VISTA drives only full-size cars. Leave out --sim.")
         for trace in road.traces:
             check_video_whole(trace)  # or VISTA would wait for ever for the missing frames
         self.road, self._fill_border = road, fill_border

@@ -48,7 +48,7 @@ def generate(
     ]
 
     def record(plan: DrivePlan, advance: Advance) -> None:
-        world = World(plan, camera)
+        world = World(plan, camera, scale=vehicle.scale)
         journey = world.journey
 
         def frames() -> Iterator[Pixels]:
@@ -58,7 +58,13 @@ def generate(
 
         with staged_folder(out / plan.name) as folder:
             write_trace(
-                folder, camera, vehicle, journey.times, journey.speeds, journey.yaw_rates, frames()
+                folder,
+                camera,
+                vehicle,
+                journey.times,
+                journey.speeds * vehicle.scale,
+                journey.yaw_rates,
+                frames(),
             )
             write_document(folder / PLAN_FILE, plan)
 

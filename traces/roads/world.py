@@ -3,6 +3,7 @@
 import math
 
 import cv2
+import msgspec
 import numpy as np
 
 from ...runtime.arrays import Floats, Pixels
@@ -24,7 +25,12 @@ _NOISE_SHIFTS = 65536
 class World:
     """Renders the camera's whole frame, or only `region` of it. Safe to share between threads."""
 
-    def __init__(self, plan: DrivePlan, camera: Camera, region: Region | None = None) -> None:
+    def __init__(
+        self, plan: DrivePlan, camera: Camera, region: Region | None = None, scale: float = 1.0
+    ) -> None:
+        """The world is always full size. A small car's camera is raised to suit it."""
+        self.scale = scale
+        camera = msgspec.structs.replace(camera, mount_height=camera.mount_height / scale)
         seed = np.random.SeedSequence(
             [plan.seed, list(CONDITIONS).index(plan.condition), plan.number]
         )
@@ -142,13 +148,7 @@ def _with_halves(image: Pixels) -> Pixels:
 
 def _rays(camera: Camera, region: Region, weather: Weather) -> kernels.Rays:
     rows, columns = np.mgrid[region.top : region.bottom, region.left : region.right].astype(float)
-    pixels = np.stack([columns, rows], axis=-1)
-    if camera.distortion:
-        lens = camera.intrinsics()
-        ideal = cv2.undistortPoints(
-            pixels.reshape(-1, 1, 2), lens, np.array(camera.distortion), P=lens
-        )
-        pixels = ideal.reshape(pixels.shape)
+    pixels = camera.undistorted(np.stack([columns, rows], axis=-1))
     to_ray = camera.pixel_to_ray()
     forward, leftward, upward = np.moveaxis(pixels @ to_ray[:, :2].T + to_ray[:, 2], -1, 0)
     left, up = leftward / np.maximum(forward, 1e-3), upward / np.maximum(forward, 1e-3)

@@ -1,0 +1,116 @@
+"""steerline traces import"""
+
+import functools
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from typer import Argument, BadParameter, Context, Option
+
+from .console import print_json, progress_bars, results
+from .options import Json
+from .show import describe_check
+
+_motion = functools.partial(Option, rich_help_panel="Steering, speed and time")
+_vehicle = functools.partial(Option, rich_help_panel="The vehicle")
+_camera = functools.partial(Option, rich_help_panel="The camera")
+_where = functools.partial(Option, rich_help_panel="Where things are in the log")
+_Column = Annotated[str | None, _where(metavar="NAME|N", help="By default found by its name.")]
+_Topic = Annotated[str | None, _where(help="Needed where a bag has several.")]
+
+
+def import_log(
+    context: Context,
+    source: Annotated[
+        Path, Argument(help="A bag, a tub, a simulator's log, or a video or images with a CSV.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The new trace.")],
+    units: Annotated[
+        str | None,
+        _motion(
+            help="curvature, yaw-rate, yaw-rate-deg, road-wheel-rad, road-wheel-deg, "
+            "steering-wheel-rad, steering-wheel-deg or normalised (-1 to 1)."
+        ),
+    ] = None,
+    positive: Annotated[str | None, _motion(metavar="left|right", help="Where it turns.")] = None,
+    speed: Annotated[float | None, _motion(help="In m/s, in place of the log's.")] = None,
+    speed_units: Annotated[str | None, _motion(metavar="m/s|km/h|mph")] = None,
+    rate: Annotated[
+        float | None, _motion(help="Frames a second, in place of the log's times.")
+    ] = None,
+    time_units: Annotated[str | None, _motion(metavar="s|ms|us|ns")] = None,
+    steering_delay_ms: Annotated[float, _motion(help="How late the steering is.")] = 0.0,
+    force: Annotated[
+        bool, _motion("--force", help="Keep a sign that the picture contradicts.")
+    ] = False,
+    wheelbase: Annotated[float | None, _vehicle(help="In metres.")] = None,
+    steering_ratio: Annotated[float | None, _vehicle(help="Steering wheel to road wheels.")] = None,
+    full_lock: Annotated[float | None, _vehicle(help="In degrees, at the road wheels.")] = None,
+    scale: Annotated[float | None, _vehicle(help="0.1 for a 1:10 car.")] = None,
+    calibration: Annotated[
+        Path | None, _camera(metavar="FILE", help="A params.xml, or ROS's or OpenCV's file.")
+    ] = None,
+    fov: Annotated[float | None, _camera(help="Degrees across, in place of a calibration.")] = None,
+    camera_height: Annotated[float | None, _camera(help="Metres above the road.")] = None,
+    horizon: Annotated[
+        float | None, _camera(help="How far down the frame it lies; 0.5 is the middle.")
+    ] = None,
+    roi: Annotated[
+        tuple[int, int, int, int] | None,
+        _camera(metavar="TOP LEFT BOTTOM RIGHT", help="The model's region."),
+    ] = None,
+    csv: Annotated[
+        Path | None, _where(metavar="FILE", help="By default the one beside it.")
+    ] = None,
+    video_start: Annotated[
+        float | None, _where(help="Its first frame's time in the table.")
+    ] = None,
+    time_column: _Column = None,
+    image_column: _Column = None,
+    steering_column: _Column = None,
+    speed_column: _Column = None,
+    image_topic: _Topic = None,
+    steering_topic: _Topic = None,
+    speed_topic: _Topic = None,
+    as_json: Json = False,
+) -> None:
+    """Turn a driving log into a trace. It asks for whatever the log does not say."""
+    from ..traces import importers
+
+    given = {name: context.params[name] for name in importers.ImportOptions.__struct_fields__}
+    given |= {
+        name: given[name].lower()
+        for name in ("units", "positive", "speed_units", "time_units")
+        if given[name]
+    }
+    try:
+        options = msgspec.convert(
+            given, importers.ImportOptions, dec_hook=lambda kind, text: kind(text)
+        )
+    except msgspec.ValidationError as problem:
+        cause, _, field = str(problem).partition(" - at `$.")
+        hint = "--" + field.strip("`").replace("_", "-") if field else None
+        raise BadParameter(
+            cause.replace("Invalid enum value", "there is no"), param_hint=hint
+        ) from None
+    with progress_bars() as progress:
+        result = importers.import_log(source, out, options, progress)
+    if as_json:
+        print_json(result)
+        return
+    results.print(
+        f"{result.format}: {result.frames:,} frames, of which {result.usable_frames:,} are usable: "
+        f"{result.seconds:,.0f} s in {result.drives} unbroken drive{'s' * (result.drives != 1)}."
+    )
+    for note in result.notes:
+        results.print(f"  {note}")
+    if result.skipped:
+        results.print(
+            "  Skipped: " + ", ".join(f"{what} {count:,}" for what, count in result.skipped.items())
+        )
+    results.print(
+        "  Assumed: " + " ".join(f"{name} {value}" for name, value in result.assumed.items())
+    )
+    describe_check(result.check)
+    results.print(f"Next: steerline traces show {shlex.quote(str(out))}")

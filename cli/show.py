@@ -1,0 +1,76 @@
+"""steerline traces show"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from .console import errors, print_json, progress_bars, results
+from .options import Json
+
+if TYPE_CHECKING:
+    from ..traces.motion_check import MotionCheck
+
+
+def show(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A trace, or a folder of them.")],
+    sheets: Annotated[Path, Option(metavar="DIR", help="Where each trace's picture goes.")] = Path(
+        "sheets"
+    ),
+    as_json: Json = False,
+) -> None:
+    """Draw each trace, and check its steering against the motion of its picture."""
+    from ..benchmarks.contact_sheet import write_sheet
+    from ..sim_bridge import Road
+    from ..traces import find_traces
+    from ..traces.motion_check import judge, see_turning
+    from ..traces.video import check_video_whole
+
+    shown, usable = [], 0
+    for trace in find_traces(folder):
+        check_video_whole(trace)
+        with progress_bars() as progress:
+            seen = see_turning(trace, progress)
+        road, check = Road([trace]), judge(trace, seen)
+        name = "-".join(trace.folder.relative_to(folder).parts) or folder.resolve().name
+        write_sheet(trace, seen, sheet := sheets / f"{name}.png")
+        frames, drives = len(road.distances), len(road.stretches)
+        usable += frames
+        shown.append(
+            {
+                "trace": str(trace.folder),
+                "frames": frames,
+                "metres": road.length,
+                "drives": drives,
+                "check": check,
+                "sheet": str(sheet),
+            }
+        )
+        if not as_json:
+            results.print(
+                f"{trace.folder}: {frames:,} of {len(trace.motion.times):,} frames are usable, over "
+                f"{road.length:,.0f} m in {drives} unbroken drive{'s' * (drives != 1)}. See {sheet}"
+            )
+            describe_check(check)
+    if as_json:
+        print_json({"frames": usable, "traces": shown})
+
+
+def describe_check(check: "MotionCheck") -> None:
+    for fault in check.faults:
+        errors.print(f"  {fault}", style="yellow")
+    if check.correlation is None:
+        results.print("  It is too short, straight or featureless to check the steering against.")
+    elif check.scale is None:
+        results.print(
+            f"  The steering cannot be confirmed: it hardly follows the picture (correlation "
+            f"{check.correlation:.2f}). Check that it is the right column, on the camera's clock."
+        )
+    elif not check.faults:
+        results.print(
+            f"  The steering agrees with the picture (correlation {check.correlation:.2f})."
+        )
+    if check.horizon is not None:
+        results.print(
+            f"  The picture's motion puts the horizon at {check.horizon:.2f} of its height."
+        )

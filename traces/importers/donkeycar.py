@@ -1,0 +1,140 @@
+"""Donkeycar's tubs: a JSON file for each record (v1), or catalogues of JSON lines (v2)."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...runtime.errors import TraceError
+from .log import BROKEN_LINE, Log, Row, of_image_files, timed
+from .options import ImportOptions
+from .pictures import inside, locator, own_files
+from .table import parse_time
+
+PRESET = ImportOptions(
+    units="normalised",
+    positive="right",
+    full_lock=23.0,
+    speed_units="m/s",
+    speed=1.0,
+    wheelbase=0.26,
+    steering_ratio=1.0,
+    scale=0.1,
+    fov=100.0,
+    camera_height=0.16,
+    horizon=0.3,
+)
+USUAL_RATE = 20.0
+_QUICKEST_FRAME = 0.008  # s; records closer than this were stamped when they were copied
+_COASTING = 5  # records
+_V1_RECORD = re.compile(r"record_(\d+)\.json")
+_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class _Record(msgspec.Struct):
+    image: str = msgspec.field(name="cam/image_array")
+    angle: float = msgspec.field(name="user/angle")
+    throttle: float | None = msgspec.field(name="user/throttle", default=None)
+    mode: str | None = msgspec.field(name="user/mode", default=None)
+    pilot_angle: float | None = msgspec.field(name="pilot/angle", default=None)
+    speed: float | None = msgspec.field(name="enc/speed", default=None)
+    index: int = msgspec.field(name="_index", default=-1)
+    stamp: float | None = msgspec.field(name="_timestamp_ms", default=None)
+    milliseconds: float | None = None
+    timestamp: str | float | None = None
+
+    def row(self) -> Row:
+        counted = self.milliseconds if self.stamp is None else self.stamp
+        time = parse_time(str(self.timestamp)) if counted is None else counted / 1000
+        # While the autopilot steers, user/angle is only where the idle stick rests.
+        angle = self.angle if self.mode in (None, "user") else self.pilot_angle
+        speed = math.nan if self.speed is None else self.speed
+        return Row(self.index, time, math.nan if angle is None else angle, speed, self.image)
+
+
+class _Catalogues(msgspec.Struct):
+    deleted_indexes: set[int] = set()
+
+
+def recognise(source: Path) -> Path | None:
+    if not source.is_dir():
+        return None
+    records = any(source.glob("record_*.json")) or any(source.glob("catalog_*.catalog"))
+    return source if records else None
+
+
+def read(tub: Path, options: ImportOptions) -> Log:
+    skipped: Counter[str] = Counter()
+    records = sorted(_records(tub, skipped), key=lambda record: record.index)
+    rows = [record.row() for record in records]
+    steps = np.diff([row.time for row in rows if math.isfinite(row.time)])
+    untimed = not options.rate and not (len(steps) and np.median(steps) >= _QUICKEST_FRAME)
+    rate = USUAL_RATE if untimed else options.rate
+    rows = timed(rows if rate else _on_one_clock(rows), tub, rate, skipped)
+    log = of_image_files("Donkeycar tub", PRESET, rows, locator(tub), skipped)
+    log.notes += [f"It has no capture times, so --rate {USUAL_RATE:g} is assumed."] * untimed
+    if log.speed is None:
+        # Some cars are wired backwards, so forwards is wherever the throttle mostly is.
+        manual = {
+            r.index: r.throttle for r in records if r.throttle is not None and r.mode != "local"
+        }
+        forwards = np.sign(np.median(list(manual.values()) or [0]))
+        driven = [forwards == 0 or manual.get(row.number, forwards) * forwards > 0 for row in rows]
+        # A car rolls on through a short lift of the throttle.
+        around = sliding_window_view(np.pad(driven, _COASTING, "edge"), 2 * _COASTING + 1)
+        log.moving = np.asarray(around.any(axis=1))
+    return log
+
+
+def _on_one_clock(rows: list[Row]) -> Iterator[Row]:
+    """A car with no clock battery starts each drive in the past."""
+    shift, latest = 0.0, -math.inf
+    for row in rows:
+        if row.time + shift < latest - 1:
+            shift = latest + 1 - row.time
+        latest = max(latest, row.time + shift)
+        yield row._replace(time=row.time + shift)
+
+
+def _records(tub: Path, skipped: Counter[str]) -> Iterator[_Record]:
+    deleted = _deleted(tub)
+    for number, text in _texts(tub):
+        try:
+            record = msgspec.json.decode(text.decode("utf-8-sig"), type=_Record, strict=False)
+        except _MALFORMED:
+            skipped[BROKEN_LINE] += 1
+            continue
+        record.index = record.index if number is None else number
+        if record.index in deleted:
+            skipped["deleted records"] += 1
+        else:
+            yield record
+
+
+def _texts(tub: Path) -> Iterator[tuple[int | None, bytes]]:
+    for path in own_files(tub):
+        if match := _V1_RECORD.fullmatch(path.name):
+            yield int(match[1]), path.read_bytes()
+        elif path.suffix == ".catalog":
+            with path.open("rb") as file:
+                yield from ((None, line) for line in file if line.strip())
+
+
+def _deleted(tub: Path) -> set[int]:
+    if inside(tub, path := tub / "manifest.json"):
+        try:
+            last = path.read_text("utf-8-sig").strip().splitlines()[4]
+            return msgspec.json.decode(last, type=_Catalogues).deleted_indexes
+        except (IndexError, *_MALFORMED):
+            raise TraceError(
+                f"{path} is damaged, so the deleted records are unknown. Copy it again, or remove "
+                "it to import them all."
+            ) from None
+    if inside(tub, path := tub / "exclude.json"):
+        return set(map(int, re.findall(rb"\d+", path.read_bytes())))
+    return set()

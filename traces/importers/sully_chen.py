@@ -1,0 +1,48 @@
+"""SullyChen's data.txt: an image and a steering-wheel angle on each line, and perhaps a time."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..tables import parse_number
+from .log import BROKEN_LINE, Log, Row, of_image_files, timed
+from .options import ImportOptions
+from .pictures import locator
+from .table import parse_time, tables_in
+
+PRESET = ImportOptions(
+    units="steering-wheel-deg", positive="right", wheelbase=2.7, steering_ratio=15.0
+)
+USUAL_RATE = 30.0
+_LINE = re.compile(r"(\S*?(\d+)\.jpg) +(-?\d+(?:[.,]\d+)?)(?:[,;] ?(\d{4}-.+:\d\d):(\d{1,3}))?")
+
+
+def _lines(path: Path) -> Iterator[re.Match[str] | None]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        yield from (_LINE.fullmatch(line.strip()) for line in file if line.strip())
+
+
+def recognise(source: Path) -> Path | None:
+    return next(
+        (path for path in tables_in(source) if any(itertools.islice(_lines(path), 10))), None
+    )
+
+
+def read(table: Path, options: ImportOptions) -> Log:
+    rows, skipped = list[Row](), Counter[str]()
+    for match in _lines(table):
+        if match:
+            image, number, angle, second, milliseconds = match.groups()
+            # The milliseconds have no leading zeros: 55:39 is 55.039.
+            time = parse_time(second) + int(milliseconds) / 1000 if second else math.nan
+            rows.append(Row(int(number), time, parse_number(angle), math.nan, image))
+        elif rows:
+            skipped[BROKEN_LINE] += 1
+    untimed = not options.rate and all(math.isnan(row.time) for row in rows)
+    rows = timed(rows, table, USUAL_RATE if untimed else options.rate, skipped)
+    log = of_image_files("SullyChen", PRESET, rows, locator(table.parent), skipped)
+    log.notes += [f"It has no times, so --rate {USUAL_RATE:g} is assumed."] * untimed
+    return log

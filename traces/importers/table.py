@@ -1,0 +1,148 @@
+"""Reading a user's own CSV: which column is which, and what its times mean."""
+
+import datetime
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...runtime.errors import SettingError, TraceError
+from ..tables import parse_number, read_rows
+from .log import Row
+from .options import TIME_UNITS, ImportOptions
+from .pictures import IMAGE_SUFFIXES, own_files
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_WORDS = {
+    "time": {"time", "timestamp", "stamp", "t", "datetime", "date", "seconds"},
+    "image": {"image", "img", "file", "filename", "path", "frame", "center"},
+    "steering": {"steering", "steer", "angle", "curvature", "yaw"},
+    "speed": {"speed", "velocity", "vel", "v"},
+}
+_DATE = re.compile(
+    r"(?:(\d{4})[-/](\d\d?)[-/](\d\d?)[T ])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+][\d:]+)?"
+)
+
+
+def tables_in(source: Path) -> list[Path]:
+    files = own_files(source) if source.is_dir() else [source]
+    return [path for path in files if path.suffix.lower() in _TABLE_SUFFIXES]
+
+
+def parse_time(cell: str) -> float:
+    """A number, or seconds for a year-first date or a time of day. NaN for anything else."""
+    if not (match := _DATE.fullmatch(cell.strip())):
+        return parse_number(cell)
+    year, month, day, hour, minute = map(
+        int, (match[1] or 1970, match[2] or 1, match[3] or 1, match[4], match[5])
+    )
+    try:
+        start = datetime.datetime(year, month, day, hour, minute, tzinfo=datetime.timezone.utc)
+    except ValueError:
+        return math.nan
+    return start.timestamp() + parse_number(match[6])
+
+
+class Table:
+    def __init__(self, path: Path, options: ImportOptions) -> None:
+        self.path, self._options = path, options
+        self._header: list[str] = []
+        for self._first_line, first in read_rows(path, "replace"):
+            if sum(map(bool, first)) > 1 and any(
+                math.isfinite(parse_number(cell)) for cell in first
+            ):
+                break
+            self._header = (
+                [cell.strip("# \t") for cell in first]
+                if sum(map(bool, first)) > 1
+                else self._header
+            )
+        else:
+            raise TraceError(f"{path} has no row of numbers. Save it as CSV in UTF-8.")
+        self._width = len(self._header or first)
+        self._places = {role: self._place(role, first) for role in _WORDS}
+        if self._places["steering"] is None:
+            raise SettingError(f"Which column of {path} is the steering? {self._ask('steering')}")
+        if self._places["time"] is None and not self._header and not options.rate:
+            raise SettingError(
+                f"Which column of {path} is the time? {self._ask('time')} Or give --rate."
+            )
+
+    def has(self, role: str) -> bool:
+        return self._places[role] is not None
+
+    def _ask(self, role: str) -> str:
+        choices = ", ".join(self._header) or f"1 to {self._width}"
+        return f"Give --{role}-column: one of {choices}."
+
+    def _place(self, role: str, first: list[str]) -> int | None:
+        names = [name.lower() for name in self._header]
+        if (given := getattr(self._options, f"{role}_column")) is not None:
+            if given.lower() in names:
+                return names.index(given.lower())
+            if given.isdecimal() and 0 < int(given) <= self._width:
+                return int(given) - 1
+            raise SettingError(f"{self.path} has no column {given!r}. {self._ask(role)}")
+        words = [
+            set(re.findall(r"[A-Z]?[a-z]+", name if not name.isupper() else name.lower()))
+            for name in self._header
+        ]
+        found = [
+            place
+            for place, own in enumerate(words)
+            if {word.lower() for word in own} & _WORDS[role]
+        ]
+        if role == "image":
+            files = [
+                place
+                for place, cell in enumerate(first)
+                if cell.strip().lower().endswith(IMAGE_SUFFIXES)
+            ]
+            numbers = [
+                place for place in found if place < len(first) and first[place].strip().isdecimal()
+            ]
+            found = files or [place for place in numbers if not words[place] & _WORDS["time"]]
+        if len(found) > 1:
+            raise SettingError(
+                f"Several columns of {self.path} could be the {role}. {self._ask(role)}"
+            )
+        return found[0] if found else None
+
+    def rows(self) -> tuple[list[Row], str]:
+        """Every row, broken ones included, with times in seconds; and the times' units."""
+        rows = list(self._read())
+        if self._options.rate or not self.has("time"):
+            return rows, "s"
+        steps = np.diff(np.unique([row.time for row in rows if math.isfinite(row.time)]))
+        if not len(steps):
+            raise TraceError(
+                f"{self.path}: its times are all the same, or cannot be read. Write them as numbers, "
+                "or as 2026-01-31 14:05:09.25, or give --rate."
+            )
+        step, units = float(np.median(steps)), self._options.time_units
+        # From 2 to 500 rows a second, only one unit can fit.
+        fitting = [name for name, size in TIME_UNITS.items() if 0.002 <= step * size <= 0.5]
+        if not (units or fitting):
+            raise SettingError(
+                f"The times in {self.path} are {step:g} apart. Give --time-units, or --rate."
+            )
+        size = TIME_UNITS[units or fitting[0]]
+        return [row._replace(time=row.time * size) for row in rows], units or fitting[0]
+
+    def _read(self) -> Iterator[Row]:
+        body = (
+            (line, row) for line, row in read_rows(self.path, "replace") if line >= self._first_line
+        )
+        for number, (line, row) in enumerate(body):
+            if any(row[self._width :]):
+                raise TraceError(
+                    f"{self.path}, line {line}: there are {len(row)} columns, not {self._width}. "
+                    "Use decimal points, or separate the columns with semicolons."
+                )
+            time, image, steering, speed = (
+                "" if place is None or place >= len(row) else row[place].strip()
+                for place in self._places.values()
+            )
+            yield Row(number, parse_time(time), parse_number(steering), parse_number(speed), image)

@@ -1,0 +1,200 @@
+"""A video, or a folder of images, with a CSV of the user's own."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from ...runtime.arrays import Pixels
+from ...runtime.errors import SettingError, TraceError
+from .log import Log, Row, of_image_files, series, timed
+from .options import TIME_UNITS, ImportOptions
+from .pictures import IMAGE_SUFFIXES, locator, own_files, subfolders
+from .table import Table, tables_in
+
+_VIDEO_SUFFIXES = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".avi",
+    ".mkv",
+    ".webm",
+    ".ts",
+    ".mts",
+    ".h264",
+    ".mjpeg",
+)
+# Only real containers: a playlist would lead to other files, or to the network.
+_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpegts,h264,hevc,mjpeg"}
+
+
+def _with_suffix(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    return [path for path in own_files(folder) if path.suffix.lower() in suffixes]
+
+
+def recognise(source: Path) -> Path | None:
+    if source.is_dir():
+        return (
+            source
+            if tables_in(source) or _with_suffix(source, _VIDEO_SUFFIXES + IMAGE_SUFFIXES)
+            else None
+        )
+    return source if tables_in(source) or source.suffix.lower() in _VIDEO_SUFFIXES else None
+
+
+def _one(paths: list[Path], like: Path) -> Path | None:
+    namesakes = [path for path in paths if path.stem == like.stem]
+    return (namesakes or paths)[0] if len(namesakes or paths) == 1 else None
+
+
+def read(source: Path, options: ImportOptions) -> Log:
+    folder = source if source.is_dir() else source.parent
+    beside = tables_in(source) or tables_in(folder)
+    path = options.csv or _one(
+        [each for each in beside if each.suffix.lower() != ".txt"] or beside, source
+    )
+    if path is None:
+        raise SettingError(f"Which table holds the steering for {source}? Name it with --csv.")
+    table, skipped = Table(path, options), Counter[str]()
+    rows, time_units = table.rows()
+    if source.suffix.lower() in _VIDEO_SUFFIXES and source.is_file():
+        videos = [source]
+    else:
+        named = any(row.image.lower().endswith(IMAGE_SUFFIXES) for row in rows)
+        videos = [] if named else _with_suffix(folder, _VIDEO_SUFFIXES)
+    if not videos:
+        log = _of_images(folder, table, rows, options, skipped)
+    elif video := _one(videos, path):
+        log = _of_video(video, table, rows, options, TIME_UNITS[time_units], skipped)
+    else:
+        raise SettingError(f"{folder} holds several videos. Name one of them, and not the folder.")
+    if time_units != "s" and not options.time_units:
+        log.notes.append(f"From their spacing, its times are in {time_units}.")
+    return log
+
+
+def _of_images(
+    folder: Path, table: Table, rows: list[Row], options: ImportOptions, skipped: Counter[str]
+) -> Log:
+    if not (table.has("time") or options.rate):
+        raise SettingError(f"{table.path} has no times. Give --rate, or --time-column.")
+    if not any(row.image.lower().endswith(IMAGE_SUFFIXES) for row in rows):
+        albums = [
+            found
+            for place in (folder, *subfolders(folder))
+            if (found := _with_suffix(place, IMAGE_SUFFIXES))
+        ]
+        if len(albums) != 1:
+            raise TraceError(
+                f"{folder} must hold one video, or one folder of images, to go with {table.path}."
+            )
+        names = [str(image.relative_to(folder)) for image in albums[0]]
+        if table.has("image"):  # by number
+            digits = ("".join(filter(str.isdecimal, image.stem)).lstrip("0") for image in albums[0])
+            numbered = dict(zip(digits, names, strict=True))
+            rows = [row._replace(image=numbered.get(row.image.lstrip("0"), "")) for row in rows]
+        elif len(names) == len(rows):
+            rows = [row._replace(image=name) for row, name in zip(rows, names, strict=True)]
+        else:
+            raise TraceError(
+                f"{table.path} has {len(rows)} rows for {len(names)} images. Add a column that "
+                "names each row's image."
+            )
+    rows = timed(rows, table.path, options.rate, skipped)
+    return of_image_files("images with a CSV", ImportOptions(), rows, locator(folder), skipped)
+
+
+@contextlib.contextmanager
+def _opened(video: Path) -> Iterator[InputContainer]:
+    try:
+        with (
+            video.open("rb") as file,
+            av.open(file, "r", container_options=_CONTAINERS) as container,
+        ):
+            if not container.streams.video:
+                raise TraceError(f"{video} holds no video. Copy it again.")
+            yield container
+    except av.FFmpegError as problem:
+        raise TraceError(f"{video} cannot be decoded: {problem.strerror}. Copy it again.") from None
+
+
+def _stamps(video: Path) -> tuple[list[int], float]:
+    """Each frame's timestamp, and the seconds in one tick. No stamps in a bare stream."""
+    with _opened(video) as container:
+        stream = container.streams.video[0]
+        stamps = [packet.pts for packet in container.demux(stream) if packet.size]
+        if None in stamps or not stream.time_base:
+            return list(range(len(stamps))), 0.0
+        return sorted(stamp or 0 for stamp in stamps), float(stream.time_base)
+
+
+def _of_video(
+    video: Path,
+    table: Table,
+    rows: list[Row],
+    options: ImportOptions,
+    time_unit: float,
+    skipped: Counter[str],
+) -> Log:
+    stamps, tick = _stamps(video)
+    if not (tick or options.rate or table.has("time")):
+        raise SettingError(f"Neither {video} nor {table.path} has times. Give --rate.")
+    elapsed = [
+        number / options.rate if options.rate else (stamp - stamps[0]) * tick
+        for number, stamp in enumerate(stamps)
+    ]
+    if options.video_start is None and (table.has("image") or len(rows) == len(stamps)):
+        if table.has("image"):
+            numbers = [int(row.image) if row.image.isdecimal() else -1 for row in rows]
+            first = int(0 not in numbers and max(numbers) == len(stamps))  # counted from 1
+            rows = [
+                row._replace(number=number - first)
+                for row, number in zip(rows, numbers, strict=True)
+            ]
+        listed = [row for row in rows if 0 <= row.number < len(stamps)]
+        skipped["rows with no frame"] += len(rows) - len(listed)
+        if not table.has("time"):
+            listed = [row._replace(time=elapsed[row.number]) for row in listed]
+        rows = timed(listed, table.path, options.rate, skipped)
+        times = {row.number: row.time for row in rows}
+    elif (
+        options.video_start is not None and table.has("time") and any(elapsed) and not options.rate
+    ):
+        rows = timed(rows, table.path, None, skipped)
+        times = dict(enumerate(options.video_start * time_unit + each for each in elapsed))
+    else:
+        raise SettingError(
+            f"{table.path} has {len(rows)} rows for {len(stamps)} frames. Add a column of frame "
+            "numbers, or give --video-start: the first frame's time on the table's clock."
+        )
+    frames = _frames(video, stamps if tick else [], times)
+    return Log(
+        "video with a CSV", ImportOptions(), *series(rows), frames, len(times), skipped=skipped
+    )
+
+
+def _frames(
+    video: Path, stamps: list[int], times: dict[int, float]
+) -> Iterator[tuple[float, Pixels | None]]:
+    """By timestamp where there are any, so that a damaged frame does not shift those after it."""
+    numbers, count = {stamp: number for number, stamp in enumerate(stamps)}, 0
+    with _opened(video) as container:
+        converter = av.video.reformatter.VideoReformatter()
+        # AVI stamps frames in the order of decoding, so there only counting can be trusted.
+        counted = not stamps or (
+            container.format.name == "avi" and container.streams.video[0].has_b_frames
+        )
+        for packet in container.demux(video=0):
+            with contextlib.suppress(*(() if counted else (av.InvalidDataError,))):
+                for frame in packet.decode():
+                    number = count if counted else numbers.get(frame.pts or 0, -1)
+                    count += 1
+                    if number in times and not frame.is_corrupt:
+                        yield (
+                            times.pop(number),
+                            converter.reformat(frame, format="rgb24").to_ndarray(),
+                        )
+    yield from ((time, None) for time in times.values())
