@@ -13,7 +13,6 @@ from ..runtime.arrays import Pixels
 from ..runtime.command import Command, FrameInfo
 from ..runtime.driver import Clock, Driver
 from ..runtime.errors import ServiceError, SettingError, check_positive
-from ..runtime.hardware import usable_cores
 from ..runtime.preprocess import Channels, from_png
 from ..runtime.safety import Streams
 from . import wire
@@ -25,7 +24,6 @@ DEADLINE = 0.1  # s
 CONNECT_TIMEOUT = 5.0  # s
 # Not a deadline: a score is abandoned, never changed, if the service hangs for this long.
 SIMULATION_TIMEOUT = 600.0  # s
-MAX_POLL = 0.003  # s; an answer that usually comes sooner is polled for
 TRUSTED_VARIABLE = "STEERLINE_TLS_CA"
 _FAILURES = (RefusedError, OSError, *wire.MALFORMED)
 
@@ -47,7 +45,6 @@ class RemoteDriver(Driver):
             description, self._transports = _negotiate(address, transport)
         except _FAILURES as failure:
             raise self._explained(failure) from None
-        self._poll, self._cores = 0.0, usable_cores()
         self.transport = self._transports[0].name  # the one that carried the latest answer
         super().__init__(description, channels, clock)
 
@@ -97,8 +94,6 @@ class RemoteDriver(Driver):
             for stage, seconds in reply.stage_seconds.items():
                 stages[stage] = stages.get(stage, 0.0) + seconds
         seconds = time.monotonic() - started
-        spare_core = self._cores > self.deployment.engine.threads
-        self._poll = MAX_POLL if realtime and spare_core and seconds < MAX_POLL else 0.0
         stages["transport"] = seconds - sum(stages.values())
         self.stage_seconds |= stages
         return commands
@@ -106,7 +101,7 @@ class RemoteDriver(Driver):
     def _exchange(self, request: wire.BatchRequest, expires: float) -> wire.BatchReply:
         for transport in self._transports:
             try:
-                reply = transport.exchange(request, expires, self._poll)
+                reply = transport.exchange(request, expires)
                 break
             except OSError:  # a restarted service may offer only the slower way
                 if transport is self._transports[-1]:

@@ -1,8 +1,6 @@
 """The Transport contract, and where a service is."""
 
 import os
-import select
-import socket
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +20,7 @@ class Transport(Protocol):
 
     def describe(self, expires: float) -> Description: ...
 
-    def exchange(self, request: BatchRequest, expires: float, poll: float = 0.0) -> BatchReply:
-        """It may poll for the reply for `poll` seconds before it sleeps."""
+    def exchange(self, request: BatchRequest, expires: float) -> BatchReply: ...
 
     def close(self) -> None: ...
 
@@ -76,11 +73,3 @@ def time_left(expires: float) -> float:
     if left <= 0:
         raise TimeoutError("timed out")
     return left
-
-
-def poll_for_reply(connection: socket.socket, seconds: float, expires: float) -> None:
-    """Waking a sleeping core costs about as much as the rest of a local round trip."""
-    replies, until = select.poll(), min(time.monotonic() + seconds, expires)
-    replies.register(connection, select.POLLIN)
-    while time.monotonic() < until and not replies.poll(0):
-        os.sched_yield()  # the service may be waiting for this very core

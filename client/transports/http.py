@@ -11,7 +11,7 @@ import httptools
 import msgspec
 
 from .. import wire
-from .base import Address, RefusedError, authority, poll_for_reply, time_left
+from .base import Address, RefusedError, authority, time_left
 
 
 class _Reply:
@@ -45,25 +45,21 @@ class RestTransport:
         body = self.request("GET", wire.MODEL_PATH, b"", expires)
         return msgspec.json.decode(body, type=wire.Description)
 
-    def exchange(
-        self, request: wire.BatchRequest, expires: float, poll: float = 0.0
-    ) -> wire.BatchReply:
+    def exchange(self, request: wire.BatchRequest, expires: float) -> wire.BatchReply:
         body = wire.encode(request)
-        return wire.decode_reply(self.request("POST", wire.BATCH_PATH, body, expires, poll))
+        return wire.decode_reply(self.request("POST", wire.BATCH_PATH, body, expires))
 
-    def request(
-        self, method: str, path: str, body: bytes, expires: float, poll: float = 0.0
-    ) -> bytearray:
+    def request(self, method: str, path: str, body: bytes, expires: float) -> bytearray:
         head = f"{method} {path} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
         message = head.encode() + body
         if self._socket is not None:
             try:
-                return self._round_trip(message, expires, poll)
+                return self._round_trip(message, expires)
             except (ConnectionError, ssl.SSLError):
                 pass  # the service closes idle connections, so try once on a new one
-        return self._round_trip(message, expires, poll)
+        return self._round_trip(message, expires)
 
-    def _round_trip(self, message: bytes, expires: float, poll: float) -> bytearray:
+    def _round_trip(self, message: bytes, expires: float) -> bytearray:
         reply, received = _Reply(), 0
         parser = httptools.HttpResponseParser(reply)
         try:
@@ -71,7 +67,6 @@ class RestTransport:
             connection.settimeout(time_left(expires))
             connection.sendall(message)
             while not reply.complete:
-                poll_for_reply(connection, poll, expires)
                 connection.settimeout(time_left(expires))
                 chunk = connection.recv(65536)
                 received += len(chunk)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...runtime.errors import ServiceError
 from .. import wire
-from .base import RefusedError, poll_for_reply, time_left
+from .base import RefusedError, time_left
 
 _LENGTH = struct.Struct("<I")
 
@@ -68,19 +68,16 @@ class LocalTransport:
             raise
         return description
 
-    def exchange(
-        self, request: wire.BatchRequest, expires: float, poll: float = 0.0
-    ) -> wire.BatchReply:
+    def exchange(self, request: wire.BatchRequest, expires: float) -> wire.BatchReply:
         if self._socket is None:
             self.describe(expires)
-        return self._round_trip(request, expires, poll)
+        return self._round_trip(request, expires)
 
-    def _round_trip(self, message: object, expires: float, poll: float = 0.0) -> wire.BatchReply:
+    def _round_trip(self, message: object, expires: float) -> wire.BatchReply:
         assert self._socket is not None
         try:
             self._socket.settimeout(time_left(expires))
             send(self._socket, message)
-            poll_for_reply(self._socket, poll, expires)
             reply = wire.decode_reply(receive(self._socket, expires))
         except BaseException:
             self.close()

@@ -36,9 +36,7 @@ class GrpcTransport:
         body = self._call(wire.DESCRIBE_CALL, b"", expires)
         return msgspec.msgpack.decode(body, type=wire.Description)
 
-    def exchange(
-        self, request: wire.BatchRequest, expires: float, poll: float = 0.0
-    ) -> wire.BatchReply:
+    def exchange(self, request: wire.BatchRequest, expires: float) -> wire.BatchReply:
         return wire.decode_reply(self._call(wire.STEER_CALL, wire.encode(request), expires))
 
     def _call(self, name: str, body: bytes, expires: float) -> bytes:
