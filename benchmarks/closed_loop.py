@@ -33,6 +33,7 @@ from ..sim_bridge import (
 )
 from ..sim_bridge.policies import Tick
 from ..sim_bridge.real_vista import VistaSimulator
+from ..sim_bridge.scores import Unfamiliar, score_unfamiliar
 from ..traces import find_traces
 from ..traces.roads.conditions import CONDITIONS
 from ..traces.roads.plan import read_plan
@@ -54,6 +55,7 @@ class Controls(msgspec.Struct, frozen=True):
 class ControlledScore(Score, frozen=True, kw_only=True):
     controls: Controls
     control_departures: Controls
+    unfamiliar: Unfamiliar
 
 
 class DriveResult(ControlledScore, frozen=True, kw_only=True):
@@ -111,7 +113,7 @@ def drive(
         rules.disturbances.camera_faults, rules.steps, rules.frame_rate, seed
     )
     faulty = rules.disturbances.dropped_share or rules.disturbances.frozen_share
-    policy = DriverPolicy(driver, faults if faulty else None)
+    policy = DriverPolicy(driver, faults if faulty else None, rules.degradation)
     with _simulator(road, sim, exact, len(starts.distance), progress) as simulator:
         started = time.perf_counter()
         outcomes = run_episodes(simulator, policy, starts, rules, progress)
@@ -130,6 +132,11 @@ def drive(
             **msgspec.structs.asdict(own),
             controls=Controls(ideal.crashes, unsteered.crashes),
             control_departures=Controls(ideal.departures, unsteered.departures),
+            unfamiliar=score_unfamiliar(
+                outcomes.take(chosen),
+                rules,
+                [policy.unfamiliar[episode] for episode in chosen.tolist()],
+            ),
         )
 
     driven_in = conditions[road.stretch_index[road.nearest_frames(starts.distance)]]

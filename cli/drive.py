@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +11,12 @@ import msgspec
 from typer import BadParameter, Exit, Option
 
 from .console import errors, print_json, progress_bars
-from .drive_summary import describe_comparison, describe_drive, warn_if_weak
+from .drive_summary import (
+    describe_breaking_points,
+    describe_comparison,
+    describe_drive,
+    warn_if_weak,
+)
 from .options import (
     AllowUntrained,
     EngineName,
@@ -24,15 +30,19 @@ from .options import (
     Target,
     Traces,
     TrustEngines,
+    png_path,
     scaled,
 )
 
 if TYPE_CHECKING:
     from ..benchmarks import Drive
+    from ..runtime.progress import Progress
+    from ..sim_bridge import EpisodeRules
 
 TOO_MANY_CRASHES = 3  # exit status; 1 and 2 are errors
 _MEASURED, _TIMED_FRAMES = "measured", 150
 _timing = functools.partial(Option, rich_help_panel="Time in the loop")
+_stress = functools.partial(Option, rich_help_panel="A spoilt picture")
 _release = functools.partial(Option, rich_help_panel="Release check")
 
 
@@ -68,6 +78,16 @@ def drive(
     dropped_frames: Annotated[float, _timing(min=0, max=1, help="Their share.")] = 0.0,
     frozen_frames: Annotated[float, _timing(min=0, max=1, help="Their share.")] = 0.0,
     freeze_ms: Annotated[float, _timing(help="How long each freeze lasts.")] = 300.0,
+    degrade: Annotated[
+        list[str] | None,
+        _stress(
+            metavar="KIND",
+            help="darkness, fog, glare, blur, noise, shift or all, at rising strength.",
+        ),
+    ] = None,
+    plot: Annotated[Path, _stress(metavar="FILE", help="A PNG.", callback=png_path)] = Path(
+        "degrade.png"
+    ),
     max_crash_rate: Annotated[
         float | None, _release(min=0, max=1, help="Exit with status 3 above this share.")
     ] = None,
@@ -83,6 +103,7 @@ def drive(
     """Score the served model in closed loop, beside an expert and a car that never steers."""
     from .. import benchmarks
     from ..benchmarks.comparison import check_same_held_out
+    from ..benchmarks.degrade import named_kinds
     from ..benchmarks.report.page import check_report_path
     from ..sim_bridge import Disturbances, EpisodeRules
 
@@ -110,6 +131,11 @@ def drive(
     )
     if report:
         check_report_path(report)
+    kinds = named_kinds(degrade or [])
+    if kinds and (report or against or max_crash_rate is not None):
+        raise BadParameter(
+            "it cannot go with --report, --against or --max-crash-rate.", param_hint="--degrade"
+        )
     pins: dict[str, Any] = {
         "engine": engine,
         "precision": precision,
@@ -134,24 +160,48 @@ def drive(
                 )
                 late = msgspec.structs.replace(disturbances, delay=latency.p99_ms / 1000)
                 rules = msgspec.structs.replace(rules, disturbances=late)
-            drives.append(
-                benchmarks.drive(
-                    driver,
-                    traces,
-                    episodes=episodes,
-                    rules=rules,
-                    seed=seed,
-                    held_out=held_out,
-                    exact=exact,
-                    per_condition=per_condition,
-                    sim=sim,
-                    progress=progress,
-                )
+            drive_by = functools.partial(
+                benchmarks.drive,
+                driver,
+                traces,
+                episodes=episodes,
+                seed=seed,
+                held_out=held_out,
+                exact=exact,
+                per_condition=per_condition,
+                sim=sim,
             )
+            if kinds:
+                _degrade(kinds, drive_by, rules, plot, as_json, progress)
+                return
+            drives.append(drive_by(rules=rules, progress=progress))
         if report:
             benchmarks.write_report(drives[0], report, progress=progress)
             errors.print(f"Report: {report.resolve().as_uri()}")
     _conclude(drives, against or "", as_json, max_crash_rate)
+
+
+def _degrade(
+    kinds: list[str],
+    drive_by: Callable[..., "Drive"],
+    rules: "EpisodeRules",
+    plot: Path,
+    as_json: bool,
+    progress: "Progress",
+) -> None:
+    import matplotlib  # noqa: F401  (so that its absence shows before the driving, and not after)
+
+    from ..benchmarks.degrade import drive_degraded, plot_breaking_points
+
+    result, view = drive_degraded(kinds, drive_by, rules, progress)
+    warn_if_weak(result)
+    if as_json:
+        print_json(result)
+    else:
+        describe_drive(result)
+        describe_breaking_points(result)
+    plot_breaking_points(result, view, plot)
+    errors.print(f"Plot: {plot.resolve().as_uri()}")
 
 
 def _conclude(

@@ -7,6 +7,7 @@ from .console import errors, print_table, results
 if TYPE_CHECKING:
     from ..benchmarks import DriveResult
     from ..benchmarks.comparison import Comparison
+    from ..benchmarks.degrade import DegradeResult
 
 
 def warn_if_weak(result: "DriveResult") -> None:
@@ -38,7 +39,15 @@ def describe_drive(result: "DriveResult") -> None:
     results.print(f"{model.architecture} ({model.engine}, {model.precision}), {views} views")
     scores = result.conditions | ({"all": result} if len(result.conditions) > 1 else {})
     print_table(
-        ("condition", "episodes", "crashes", "departures", "expert crashes", "straight crashes"),
+        (
+            "condition",
+            "episodes",
+            "crashes",
+            "departures",
+            "expert crashes",
+            "straight crashes",
+            "unfamiliar",
+        ),
         [
             (
                 name,
@@ -47,6 +56,7 @@ def describe_drive(result: "DriveResult") -> None:
                 own.departures,
                 own.controls.expert,
                 own.controls.straight,
+                f"{own.unfamiliar.frame_share:.0%}",
             )
             for name, own in scores.items()
         ],
@@ -82,3 +92,19 @@ def describe_comparison(paired: "Comparison", name: str) -> None:
         f"{paired.better_pieces}. {verdict if paired.p_value < 0.05 else 'That could be chance'} "
         f"(p = {paired.p_value:.2g})."
     )
+
+
+def describe_breaking_points(result: "DegradeResult") -> None:
+    from ..benchmarks.degrade import STRENGTHS
+
+    rows = []
+    for kind, breaking in result.degradations.items():
+        crashes = {point.strength: point.crashes for point in breaking.points}
+        rows.append(
+            (
+                kind,
+                *(crashes.get(strength, "") for strength in STRENGTHS),
+                breaking.breaks_at or "holds",
+            )
+        )
+    print_table(("crashes at strength", *map(str, STRENGTHS), "breaks at"), rows)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..runtime.arrays import Pixels
-from ..runtime.command import Command, FrameInfo
+from ..runtime.command import Command, FrameInfo, Status
 from ..runtime.driver import Clock, Driver
 from ..runtime.errors import ServiceError, SettingError, check_positive
 from ..runtime.preprocess import Channels, from_png
@@ -70,8 +70,9 @@ class RemoteDriver(Driver):
             elif late := stream.lateness(aged):
                 checked.append(stream.miss(late, aged))
             else:
-                own = stream.steer(command.curvature, aged)
-                checked.append(command if own.curvature == command.curvature else own)
+                own = stream.steer(command.curvature, aged, command.novelty)
+                agrees = own.curvature == command.curvature and own.status is not Status.UNFAMILIAR
+                checked.append(command if agrees else own)
         return checked
 
     def _ask(

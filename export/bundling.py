@@ -31,6 +31,7 @@ from .float16 import write_float16
 from .foreign import ForeignNetwork
 from .gate import Gate
 from .int8 import CALIBRATION_VIEWS, write_int8
+from .novelty import WithNovelty, calibrated
 from .tensor_rt import ENGINE_FILES, TensorRtTarget
 from .to_onnx import write_onnx
 
@@ -51,7 +52,7 @@ class _Source:
 
     name: str
     advice: str  # for when the exported model does not match it
-    write: Callable[[Path], None]
+    write: Callable[[Samples, Samples, Path], None]  # given training and held-out samples
     predict: Callable[[Pixels], Floats]
     provenance: Provenance
 
@@ -84,7 +85,9 @@ def export_run(
         source = _Source(
             "PyTorch",
             "Check that its loss converged.",
-            partial(write_onnx, network),
+            lambda training, held_out, path: write_onnx(
+                calibrated(network, training, held_out, progress), path
+            ),
             network.predict,
             provenance,
         )
@@ -116,7 +119,7 @@ def export_onnx(
         source = _Source(
             str(model),
             "Export it in float32, for any batch size.",
-            network.write,
+            lambda training, held_out, path: network.write(path),
             network.predict,
             provenance,
         )
@@ -136,7 +139,9 @@ def _gated(
 ) -> Manifest:
     training, held_out = (Samples(road, recipe, progress) for road in roads)
     calibration = training.plain(CALIBRATION_VIEWS, seed=0)[0]
-    written = _write_models(source.write, folder, calibration, tensorrt, progress)
+    written = _write_models(
+        partial(source.write, training, held_out), folder, calibration, tensorrt, progress
+    )
     draft = Manifest(
         trained=True,
         camera=held_out.road.camera,
@@ -181,7 +186,9 @@ def export_untrained(
         torch.manual_seed(recipe.seed)
         network = SteeringNetwork(chosen, recipe).eval()
         probes = np.random.default_rng(recipe.seed).integers(0, 256, (32, *VIEW_SHAPE), np.uint8)
-        written = _write_models(partial(write_onnx, network), folder, probes, tensorrt, progress)
+        written = _write_models(
+            partial(write_onnx, WithNovelty(network)), folder, probes, tensorrt, progress
+        )
         draft = Manifest(
             trained=False,
             camera=camera or wide_camera(),

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from .int8 import WEIGHTED
+from .int8 import WEIGHTED, inner_nodes
 
 # These go on in float16 when it reaches them. Every other operator stays in float32, and so do
 # LayerNorm and the sums and powers of other normalisations, which overflow.
@@ -21,7 +21,7 @@ _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
 def write_float16(source: Path, target: Path) -> None:
-    """The image's normalisation comes before any weights, so it stays in float32, as does the last layer."""
+    """The image's normalisation comes before any weights, so it stays in float32, as do the last layers."""
     model = onnx.shape_inference.infer_shapes(onnx.load(source))
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -29,7 +29,7 @@ def write_float16(source: Path, target: Path) -> None:
         each.name: each.type.tensor_type.elem_type for each in (*graph.value_info, *graph.output)
     }
     types |= {name: tensor.data_type for name, tensor in constants.items()}
-    weighted = [index for index, node in enumerate(graph.node) if node.op_type in WEIGHTED]
+    inner = inner_nodes(graph)
     nodes: list[onnx.NodeProto] = []
 
     def as_type(name: str, wanted: int) -> str:
@@ -48,7 +48,7 @@ def write_float16(source: Path, target: Path) -> None:
     for index, node in enumerate(graph.node):
         given = [types.get(name) for name in node.input if name and name not in constants]
         reached = node.op_type in _FOLLOWERS and _HALF in given and _FULL not in given
-        half = (reached or node.op_type in WEIGHTED) and index < max(weighted, default=0)
+        half = (reached or node.op_type in WEIGHTED) and index in inner
         node.input[:] = [as_type(name, _HALF if half else _FULL) for name in node.input]
         nodes.append(node)
         if half:

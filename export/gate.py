@@ -33,6 +33,7 @@ VIEWS = 2000
 EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m, for a road car
+MAX_NOVELTY_ERROR = 0.05
 
 _BATCH = 25
 _VIEWS_AT_ONCE = 200
@@ -54,11 +55,11 @@ class BulkEngine(OpenVinoEngine):
             ) from None
         self._workers = [self.twin() for _ in range(cores)]
 
-    def run(self, views: Pixels) -> Floats:
+    def infer(self, views: Pixels) -> Floats:
         share = _BATCH * math.ceil(len(views) / _BATCH / len(self._workers))
         shares = [views[first : first + share] for first in range(0, len(views), share)]
         with ThreadPoolExecutor(len(shares)) as pool:
-            return np.concatenate(list(pool.map(OpenVinoEngine.run, self._workers, shares)))
+            return np.hstack(list(pool.map(OpenVinoEngine.infer, self._workers, shares)))
 
 
 def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
@@ -68,6 +69,13 @@ def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
         return f"it crashes in {paired.crashes} episodes where float32 crashes in {paired.float32_crashes}"
     if paired.offset_rise > MAX_OFFSET_RISE * scale:
         return f"its mean offset is {paired.offset_rise * 100:.1f} cm above float32's"
+    return ""
+
+
+def novelty_objection(novelties: Floats, reference: Floats) -> str:
+    errors = np.abs(novelties - reference)[np.isfinite(reference)]
+    if len(errors) and not errors.mean() <= MAX_NOVELTY_ERROR:
+        return f"its novelty is {errors.mean():.2f} off on average, above {MAX_NOVELTY_ERROR:g}"
     return ""
 
 
@@ -86,7 +94,7 @@ class Gate:
         self._view_seconds: dict[Precision, float] = {}
         self._float32 = self._engine(draft.variant("float32"))
         self.views: Pixels = held_out.plain(VIEWS, seed=1)[0]
-        self.reference: Floats = self._outputs(self._float32)
+        self.reference, self._novelties = self._outputs(self._float32)
 
     def judge_float32(self, original: Floats) -> Variant:
         """`original` holds the network's own answers to the first views."""
@@ -109,8 +117,9 @@ class Gate:
         if rival is not None and not rival.rejected and self._outrun(engine, rival):
             reason = f"{rival.precision} passed and was faster, so it was not gated; --all-variants does that"
             return judged(None, reason)
-        error = OutputError.between(self._outputs(engine), self.reference)
-        if objection := error.objection(precision):
+        curvatures, novelties = self._outputs(engine)
+        error = OutputError.between(curvatures, self.reference)
+        if objection := error.objection(precision) or novelty_objection(novelties, self._novelties):
             return judged(Evidence(BulkEngine.name, VIEWS, error), objection)
         baseline, result = self._float32_score, self._drive(engine)
         paired = PairedEpisodes(
@@ -142,9 +151,9 @@ class Gate:
         return BulkEngine(self._folder / variant.file, variant.precision)
 
     def _outputs(self, engine: Engine) -> Floats:
-        outputs, started = np.empty(VIEWS, np.float32), time.perf_counter()
+        outputs, started = np.empty((2, VIEWS), np.float32), time.perf_counter()
         for first in range(0, VIEWS, _VIEWS_AT_ONCE):
-            outputs[first : first + _VIEWS_AT_ONCE] = engine.run(
+            outputs[:, first : first + _VIEWS_AT_ONCE] = engine.infer(
                 self.views[first : first + _VIEWS_AT_ONCE]
             )
             self._progress(f"Gate: {engine.spec.precision} views", first + _VIEWS_AT_ONCE, VIEWS)

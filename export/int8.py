@@ -30,11 +30,25 @@ class _Batches:
         return next(({"image": batch} for batch in self._batches), None)
 
 
+def inner_nodes(graph: onnx.GraphProto) -> set[int]:
+    """The places of the nodes that lead to a weighted layer. The rest give the outputs."""
+    inner, needed = set(), set[str]()
+    for index, node in reversed(list(enumerate(graph.node))):
+        if needed.intersection(node.output):
+            inner.add(index)
+        if index in inner or node.op_type in WEIGHTED:
+            needed.update(node.input)
+    return inner
+
+
 def _layers_to_quantise(source: Path) -> list[str]:
     """Not the last, nor depthwise ones: they do little work, and rounding harms them most."""
     graph = onnx.load(source).graph
+    inner = inner_nodes(graph)
     shapes = {weights.name: weights.dims for weights in graph.initializer}
-    layers = [node for node in graph.node if node.op_type in WEIGHTED][:-1]
+    layers = [
+        node for index, node in enumerate(graph.node) if index in inner and node.op_type in WEIGHTED
+    ]
     return [
         node.name
         for node in layers

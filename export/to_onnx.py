@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from ..runtime.camera import VIEW_SHAPE
 from ..runtime.errors import BundleError
-from ..train.models import SteeringNetwork
+from ..runtime.manifest import OUTPUTS
+from .novelty import WithNovelty
 from .rewrites import rewritten
 
 # The newest that TensorRT 10.3 (JetPack 6) reads, so that a newer PyTorch changes nothing.
@@ -19,7 +20,7 @@ OPSET = 20
 IR_VERSION = 9
 
 
-def to_onnx(module: nn.Module, sample: Tensor, takes: str, gives: str) -> onnx.ModelProto:
+def to_onnx(module: nn.Module, sample: Tensor, takes: str, *gives: str) -> onnx.ModelProto:
     """`sample` is a batch of two; the result takes any number."""
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
@@ -29,7 +30,7 @@ def to_onnx(module: nn.Module, sample: Tensor, takes: str, gives: str) -> onnx.M
             module.eval(),
             (sample,),
             input_names=[takes],
-            output_names=[gives],
+            output_names=list(gives),
             dynamic_shapes=({0: "N"},),
             opset_version=OPSET,
             dynamo=True,
@@ -51,10 +52,10 @@ def tidied(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def write_onnx(network: SteeringNetwork, path: Path) -> None:
+def write_onnx(network: WithNovelty, path: Path) -> None:
     image = torch.zeros(2, *VIEW_SHAPE, dtype=torch.uint8)
     try:
-        onnx.save(to_onnx(network, image, "image", "curvature"), path)
+        onnx.save(to_onnx(network, image, "image", *OUTPUTS), path)
     except torch.onnx.OnnxExporterError as problem:
         cause = str(problem.__cause__ or problem).strip().splitlines()[0]
         raise BundleError(

@@ -54,6 +54,7 @@ class Command(msgspec.Struct, frozen=True):
     status: Status
     reason: str
     usable: bool
+    novelty: float | None  # of this frame; above 1, it is unlike the training data
 
     @property
     def fresh(self) -> bool:

@@ -13,6 +13,7 @@ BUNDLE_FORMAT = 1
 MANIFEST_FILE = "manifest.json"
 MODEL_FILE = "model.onnx"
 PROBES_FILE = "probes.npz"
+OUTPUTS = ("curvature", "novelty")  # a network trained elsewhere has only the first
 
 Precision = Literal["float32", "bfloat16", "float16", "int8"]
 

@@ -69,7 +69,7 @@ class Pilot(Driver):
         checked = time.perf_counter()
         try:
             if len(views):
-                curvatures = iter(self._engine.run(views).tolist())
+                answers = zip(*self._engine.infer(views).tolist(), strict=True)
                 self.engine_failures = 0
         except Exception as error:  # the libraries share no narrower base class
             self.engine_failures += 1
@@ -81,9 +81,13 @@ class Pilot(Driver):
         commands = []
         for stream, info, objection in zip(streams, infos, objections, strict=True):
             aged = info.after(waited)  # a frame goes on ageing while the model runs
-            curvature = math.nan if objection else next(curvatures)
-            reason = objection or stream.lateness(aged)
-            commands.append(stream.miss(reason, aged) if reason else stream.steer(curvature, aged))
+            curvature, novelty = (math.nan, math.nan) if objection else next(answers)
+            if reason := objection or stream.lateness(aged):
+                commands.append(stream.miss(reason, aged))
+            else:
+                commands.append(
+                    stream.steer(curvature, aged, novelty if math.isfinite(novelty) else None)
+                )
         self.stage_seconds["inference"] = inference
         self.stage_seconds["safety"] = time.perf_counter() - started - inference
         return commands

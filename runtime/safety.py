@@ -18,6 +18,8 @@ MAX_SPEED = 100.0  # m/s
 CLOCK_LEAP = 5.0  # s that a sender's clock may gain on ours between two frames
 CLOCK_TOLERANCE = 0.005  # s that a capture time may lie in the future
 CLOCK_RESTART = 1.0  # s backwards: a new clock, not a late frame
+UNFAMILIAR_AFTER = 0.3  # s by which novel frames must outweigh the others
+UNFAMILIAR_MEMORY = 1.0  # s at which that balance stops, so that the status clears soon
 MAX_STREAMS = 4096
 NOT_FINITE = "the model's output is not finite"
 
@@ -77,7 +79,7 @@ def is_blank(view: Pixels) -> bool:
 
 def fault(reason: str, info: FrameInfo) -> Command:
     return Command(
-        None, None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False
+        None, None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False, None
     )
 
 
@@ -95,6 +97,7 @@ class Stream:
         self._curvature: float | None = None
         self._steered_at = -math.inf
         self._commanded_at = -math.inf  # held commands included
+        self._novel_for = 0.0  # s
 
     def objection(self, view: Pixels, info: FrameInfo, now: float | None = None) -> str:
         """Why this frame must not be steered on, or "" if it may be. `now` is our own real time."""
@@ -136,7 +139,7 @@ class Stream:
         self._commanded_at -= behind  # so that the jerk limit carries over
         return True
 
-    def steer(self, curvature: float, info: FrameInfo) -> Command:
+    def steer(self, curvature: float, info: FrameInfo, novelty: float | None = None) -> Command:
         """The command for the model's answer to a frame that met no objection."""
         if not math.isfinite(curvature):
             return self.miss(NOT_FINITE, info)
@@ -146,9 +149,17 @@ class Stream:
         )
         self._curvature = curvature
         self._steered_at, self._commanded_at = info.captured_at + info.age, info.captured_at
-        if limit:
-            return self._command(curvature, info, Status.LIMITED, f"{limit} limit")
-        return self._command(curvature, info, Status.OK, "")
+        if novelty is not None:
+            # A pause is no evidence, so a frame counts for no longer than one may be old.
+            step = math.copysign(min(elapsed, self.limits.max_frame_age), novelty - 1)
+            self._novel_for = min(max(self._novel_for + step, 0.0), UNFAMILIAR_MEMORY)
+        status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
+        if novelty is not None and self._novel_for >= UNFAMILIAR_AFTER:
+            status, reason = (
+                Status.UNFAMILIAR,
+                "the scene is unlike the training data" + f"; {reason}" * bool(reason),
+            )
+        return self._command(curvature, info, status, reason, novelty)
 
     def miss(self, reason: str, info: FrameInfo) -> Command:
         """The command for a frame that gave no answer."""
@@ -163,13 +174,29 @@ class Stream:
         self._commanded_at = max(self._commanded_at, min(info.captured_at, now))
         return self._command(self._curvature, info, Status.HELD, reason)
 
-    def _command(self, curvature: float, info: FrameInfo, status: Status, reason: str) -> Command:
+    def _command(
+        self,
+        curvature: float,
+        info: FrameInfo,
+        status: Status,
+        reason: str,
+        novelty: float | None = None,
+    ) -> Command:
         angle = self._vehicle.road_wheel_angle(curvature)
         wheel = angle * self._vehicle.steering_ratio
         gain = self._vehicle.steering_gain
         own = wheel if gain is None else angle * gain
         return Command(
-            curvature, angle, wheel, own, info.frame_id, info.captured_at, status, reason, True
+            curvature,
+            angle,
+            wheel,
+            own,
+            info.frame_id,
+            info.captured_at,
+            status,
+            reason,
+            True,
+            novelty,
         )
 
 

@@ -11,6 +11,7 @@ from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.camera import Vehicle
 from ..runtime.errors import SettingError, TraceError, check_positive
 from ..runtime.progress import Progress, silent
+from .degradations import Degradation
 from .disturbances import Disturbances, Wheels
 from .policies import LOOK_AHEAD, Policy, Tick
 from .road import Placement, Road
@@ -29,6 +30,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
     start_offset: float = 0.3  # m, either way
     start_heading: float = 0.02  # rad, either way
     disturbances: Disturbances = Disturbances()
+    degradation: Degradation | None = None
 
     def __post_init__(self) -> None:
         check_positive(self, "length", "speed", "frame_rate")

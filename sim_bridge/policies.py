@@ -1,14 +1,16 @@
 """Who steers in an episode: a Driver, or one of the two controls."""
 
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..runtime.arrays import Floats, Indices, Mask, Pixels
+from ..runtime.command import Status
 from ..runtime.driver import Driver
+from .degradations import Degradation
 from .simulator import Simulator
 
 LOOK_AHEAD = 10.0  # m, for a road car
@@ -44,13 +46,23 @@ def straight(simulator: Simulator, tick: Tick) -> Floats:
 class DriverPolicy:
     """Shows each car's view to a Driver, on the simulator's clock. Good for one set of episodes."""
 
-    def __init__(self, driver: Driver, camera_faults: CameraFaults | None = None) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        camera_faults: CameraFaults | None = None,
+        degradation: Degradation | None = None,
+    ) -> None:
+        self._degradation = degradation
+        # For each episode that had any, the steps whose command was `unfamiliar`.
+        self.unfamiliar: defaultdict[int, list[int]] = defaultdict(list)
         self._driver, self._camera_faults = driver, camera_faults
         self._name = uuid.uuid4().hex[:8]  # so that no stream inherits another run's state
         self.statuses: Counter[str] = Counter()
 
     def __call__(self, simulator: Simulator, tick: Tick) -> Floats:
         views, episodes = simulator.views(tick.cars), tick.episodes
+        if self._degradation is not None:
+            views = self._degradation.apply(views, episodes, tick.step)
         arriving = np.ones(len(views), bool)
         if self._camera_faults is not None:
             views, arriving = self._through_faults(self._camera_faults, views, tick)
@@ -63,6 +75,9 @@ class DriverPolicy:
         )
         self.statuses.update(command.status.value for command in commands)
         self.statuses.update(["dropped"] * (len(arriving) - len(commands)))
+        for episode, command in zip(episodes.tolist(), commands, strict=True):
+            if command.status is Status.UNFAMILIAR:
+                self.unfamiliar[episode].append(tick.step)
         curvatures = np.full(len(arriving), np.nan)
         curvatures[arriving] = np.array([command.curvature for command in commands], np.float64)
         return curvatures

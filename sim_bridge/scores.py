@@ -1,6 +1,7 @@
 """What a set of episodes amounts to."""
 
 import math
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..runtime.arrays import Floats
 from .episodes import EpisodeRules, Outcomes
 
+WARNING_TIME = 1.0  # s
 _Z_95 = 1.959964
 
 
@@ -22,6 +24,28 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     rms_jerk: float  # m/s³
     distinct_metres: float
     steps: int
+
+
+class Unfamiliar(msgspec.Struct, frozen=True):
+    """How well that status foretold the crashes."""
+
+    frame_share: float
+    crashes_foretold: int  # at least `WARNING_TIME` before
+    in_good_episodes: int  # those with no crash in which it came at all
+
+
+def score_unfamiliar(
+    outcomes: Outcomes, rules: EpisodeRules, steps: Sequence[Sequence[int]]
+) -> Unfamiliar:
+    """`steps` holds, for each episode, those whose command had that status."""
+    lengths = np.isfinite(outcomes.distances).sum(axis=1)
+    firsts = np.array([own[0] if own else np.inf for own in steps])
+    foretold = lengths - firsts >= WARNING_TIME * rules.frame_rate
+    return Unfamiliar(
+        frame_share=sum(map(len, steps)) / int(lengths.sum()),
+        crashes_foretold=int(np.sum(outcomes.crashed & foretold)),
+        in_good_episodes=int(np.sum(~outcomes.crashed & np.isfinite(firsts))),
+    )
 
 
 def score(outcomes: Outcomes, rules: EpisodeRules) -> Score:

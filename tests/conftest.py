@@ -38,6 +38,25 @@ def short_trace(tmp_path_factory):
     return write_trace(tmp_path_factory.mktemp("traces") / "short", 200)
 
 
+@pytest.fixture(scope="session")
+def bent_trace(tmp_path_factory):
+    """A generated road, through a lens with strong distortion that is tilted about every axis."""
+    from steerline.runtime.camera import Camera, Region, Vehicle
+    from steerline.traces.params import write_params
+    from steerline.traces.roads.generate import generate, plan_drives
+
+    lens = {"fx": 170, "fy": 170, "cx": 163, "cy": 100, "distortion": (-0.3, 0.08, 0.002, 0.001, 0)}
+    mounting = {"mount_height": 1.5, "pitch": 0.15, "roll": 0.04, "yaw": 0.03}
+    camera = Camera(
+        width=320, height=200, **lens, **mounting, region_of_interest=Region(70, 30, 160, 290)
+    )
+    folder = tmp_path_factory.mktemp("bent")
+    write_params(folder / "params.xml", camera, Vehicle())
+    return generate(
+        plan_drives("summer", 1, length=100, frame_rate=15), folder, params=folder / "params.xml"
+    )[0]
+
+
 @pytest.fixture
 def trace_copy(short_trace, tmp_path):
     return shutil.copytree(short_trace, tmp_path / "trace")

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..runtime.arrays import Floats, Pixels
+from ..runtime.camera import VIEW_WIDTH
 
 # At strength 1. The first four are the largest factors either way.
 BRIGHTNESS = 1.4
@@ -47,3 +48,11 @@ class Jitter:
         tables = (255 * _LEVELS ** self.gammas[:, None].astype(np.float32) + 0.5).astype(np.uint8)
         for view, matrix, table in zip(views, matrices, tables, strict=True):
             cv2.LUT(cv2.transform(view, matrix), table, view)
+
+
+def shakes(count: int, rows: float, random: np.random.Generator) -> Floats:
+    """Matrices [N,3,3] that pitch and roll a view, as a car on its springs or a hill does."""
+    pitch, roll = random.normal(0, rows, (2, count))
+    matrices = np.tile(np.eye(3), (count, 1, 1))
+    matrices[:, 1, 0], matrices[:, 1, 2] = roll / (VIEW_WIDTH / 2), pitch - roll
+    return matrices

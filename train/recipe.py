@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from ..runtime.errors import SettingError, check_positive
+from .appearance import LOOKS
 
 WARM_UP_SHARE = 0.02
 DECAY_POINTS = (0.6, 0.8, 0.93)
@@ -31,6 +32,14 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     colour_jitter: float = 1.0  # 0 turns it off
     mirror: bool = False
     bend_weight: float = 0.0  # how much more often a typical bend is sampled than a straight
+    camera_shake: float = 0.0  # rows of the view, as a standard deviation
+    # The share of views that each of `appearance.LOOKS` changes.
+    lighting: float = 0.0
+    veils: float = 0.0
+    clutter: float = 0.0
+    styles: float = 0.0
+    blur: float = 0.0
+    noise: float = 0.0
 
     def __post_init__(self) -> None:
         check_positive(self, "steps", "learning_rate", "look_ahead")
@@ -43,6 +52,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             ("heading_spread", 0, 0.5),
             ("colour_jitter", 0, 2),
             ("bend_weight", 0, 100),
+            ("camera_shake", 0, 10),
+            *((look, 0, 1) for look in LOOKS),
         ):
             if not low <= getattr(self, name) <= high:
                 raise SettingError(

@@ -1,5 +1,6 @@
 """Training samples: views from on and off the driven path, with the steering that recovers."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,8 @@ from ..runtime.hardware import usable_cores
 from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Placement, Road
 from ..sim_bridge.views import ViewSynthesis, Warps
-from .augment import Jitter
+from .appearance import LOOKS, vary
+from .augment import Jitter, shakes
 from .device_views import DeviceViews
 from .models import SteeringNetwork
 from .recipe import Recipe
@@ -91,11 +93,13 @@ class Samples:
         mirrored = random.random(recipe.batch_size) < 0.5 * recipe.mirror
         strength = recipe.colour_jitter
         jitter = Jitter.draw(recipe.batch_size, strength, random) if strength else None
-        return (
-            self.synthesis.warps(placement, mirrored),
-            jitter,
-            np.where(mirrored, -labels, labels),
-        )
+        warps = self.synthesis.warps(placement, mirrored)
+        if recipe.camera_shake:
+            warps = warps._replace(
+                matrices=warps.matrices
+                @ shakes(recipe.batch_size, recipe.camera_shake, random)[:, None]
+            )
+        return warps, jitter, np.where(mirrored, -labels, labels)
 
     def batch(self, step: int) -> tuple[Pixels, Floats]:
         warps, jitter, labels = self.draw(step)
@@ -106,6 +110,21 @@ class Samples:
 
     def batches(
         self, first: int, end: int, device_views: DeviceViews | None = None
+    ) -> Iterator[tuple[Pixels | torch.Tensor, Floats]]:
+        shares = {look: getattr(self._recipe, look) for look in LOOKS}
+        for step, (views, labels) in enumerate(self._warped(first, end, device_views), first):
+            if any(shares.values()):
+                random = np.random.default_rng([self._recipe.seed, step, 1])
+                views = vary(torch.as_tensor(views), shares, random)
+            yield views, labels
+
+    def augmented(self, count: int) -> Iterator[Pixels | torch.Tensor]:
+        """At least that many views as training sees them, a batch at a time."""
+        steps = math.ceil(count / self._recipe.batch_size)
+        return (views for views, _ in self.batches(0, steps))
+
+    def _warped(
+        self, first: int, end: int, device_views: DeviceViews | None
     ) -> Iterator[tuple[Pixels | torch.Tensor, Floats]]:
         """On the CPU, made some steps at a time on every core, while PyTorch has no use for them."""
         if device_views is not None:

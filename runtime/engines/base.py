@@ -2,6 +2,7 @@
 
 import abc
 import importlib.util
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,7 +12,7 @@ import numpy as np
 from ..arrays import Floats, Pixels
 from ..bundle import Bundle
 from ..errors import MissingExtraError
-from ..manifest import Manifest, Precision, Variant
+from ..manifest import OUTPUTS, Manifest, Precision, Variant
 from .cuda import missing_gpu
 
 
@@ -78,17 +79,22 @@ class Engine(abc.ABC):
         """What it can run on this machine."""
 
     @abc.abstractmethod
-    def _run_batch(self, views: Pixels) -> Floats:
-        """Run exactly `spec.batch` views. The result may be overwritten by the next call."""
+    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
+        """The model's outputs for exactly `spec.batch` views. The next call may overwrite them."""
 
-    def run(self, views: Pixels) -> Floats:
-        """uint8 [N,48,160,3] in, float32 [N] curvatures out."""
+    def infer(self, views: Pixels) -> Floats:
+        """uint8 [N,48,160,3] in; float32 [2,N] out: curvatures, and novelties or NaN if it has none."""
         size = self.spec.batch
-        curvatures = np.empty(len(views), np.float32)
+        outputs = np.full((len(OUTPUTS), len(views)), np.nan, np.float32)
         for start in range(0, len(views), size):
             batch = views[start : start + size]
             count = len(batch)
             if count < size:
                 batch = np.resize(batch, (size, *views.shape[1:]))
-            curvatures[start : start + count] = self._run_batch(batch)[:count]
-        return curvatures
+            for row, values in enumerate(self._run_batch(batch)):
+                outputs[row, start : start + count] = values[:count]
+        return outputs
+
+    def run(self, views: Pixels) -> Floats:
+        """The curvatures alone."""
+        return np.asarray(self.infer(views)[0])

@@ -1,11 +1,10 @@
 """ONNX Runtime on the CPU."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-import numpy as np
 
 from ..arrays import Floats, Pixels
 from ..manifest import Precision
@@ -50,5 +49,5 @@ class OnnxRuntimeEngine(Engine):
     def precisions(cls) -> tuple[Precision, ...]:
         return ("float32", "int8")
 
-    def _run_batch(self, views: Pixels) -> Floats:
-        return np.asarray(self._session.run(["curvature"], {"image": views})[0])
+    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
+        return list(self._session.run(None, {"image": views}))

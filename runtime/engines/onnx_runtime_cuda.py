@@ -1,5 +1,6 @@
 """ONNX Runtime's CUDA provider, with bound buffers and a CUDA graph."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -53,16 +54,18 @@ class OnnxRuntimeCudaEngine(Engine):
             raise EngineError("ONNX Runtime could not load CUDA or cuDNN, and would use the CPU")
         on_device = ort.OrtValue.ortvalue_from_shape_and_type
         self._input = on_device([batch, *VIEW_SHAPE], np.uint8, DEVICE, 0)
-        self._output = on_device([batch], np.float32, DEVICE, 0)
         self._binding = self._session.io_binding()
         self._binding.bind_ortvalue_input("image", self._input)
-        self._binding.bind_ortvalue_output("curvature", self._output)
+        self._outputs = []
+        for output in self._session.get_outputs():
+            self._outputs.append(on_device([batch], np.float32, DEVICE, 0))
+            self._binding.bind_ortvalue_output(output.name, self._outputs[-1])
 
-    def _replay(self, views: Pixels) -> Floats:
+    def _replay(self, views: Pixels) -> list[Floats]:
         self._input.update_inplace(np.ascontiguousarray(views))
         self._session.run_with_iobinding(self._binding)
-        return np.asarray(self._output.numpy())
+        return [output.numpy() for output in self._outputs]
 
-    def _run_batch(self, views: Pixels) -> Floats:
+    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
         with ONE_AT_A_TIME:
             return self._thread.submit(self._replay, views).result()

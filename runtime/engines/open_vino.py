@@ -3,6 +3,7 @@
 import copy
 import functools
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class OpenVinoEngine(Engine):
     def _open_request(self) -> None:
         self._request = self._compiled.create_infer_request()
         self._input = self._request.get_input_tensor().data
-        self._output: Floats = self._request.get_output_tensor(0).data
+        self._outputs: list[Floats] = [each.data for each in self._request.output_tensors]
 
     @classmethod
     def version(cls) -> str:
@@ -68,7 +69,7 @@ class OpenVinoEngine(Engine):
             return ("float32", "bfloat16", "int8")
         return ("float32", "int8")
 
-    def _run_batch(self, views: Pixels) -> Floats:
+    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
         self._input[...] = views
         self._request.infer(share_outputs=True)
-        return self._output
+        return self._outputs

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib
 import logging
+import math
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,11 +20,12 @@ from ..arrays import Floats, Pixels
 from ..bundle import Bundle
 from ..camera import VIEW_SHAPE
 from ..errors import EngineError, SettingError
-from ..manifest import Precision
+from ..manifest import OUTPUTS, Precision
 from ..storage import cache_folder, checksum, staged_file
 from .base import Engine, EngineSpec
 from .cuda import CudaStep, Gpu, find_gpu
 
+_ALIGNMENT = 256  # bytes
 _Value = TypeVar("_Value")
 _log = logging.getLogger(__name__)
 
@@ -123,21 +125,26 @@ class TensorRtEngine(Engine):
     def _start(self, plan: bytes) -> None:
         checked, batch = _library(self.module).checked, self.spec.batch
         engine = checked(self._runtime.deserialize_cuda_engine(plan), "load the engine")
-        shapes = {"image": (batch, *VIEW_SHAPE), "curvature": (batch,)}
+        outputs = OUTPUTS[: max(1, engine.num_io_tensors - 1)]
+        shapes = {"image": (batch, *VIEW_SHAPE)} | dict.fromkeys(outputs, (batch,))
         names = map(engine.get_tensor_name, range(engine.num_io_tensors))
         if {name: tuple(engine.get_tensor_shape(name)) for name in names} != shapes:
             raise EngineError(f"The engine does not take and give {shapes}")
         context = checked(engine.create_execution_context(), "prepare the engine")
-        step = CudaStep(*shapes.values())
+        # One copy brings back every output, each in a row that starts where TensorRT allows.
+        row_bytes = _ALIGNMENT * math.ceil(4 * batch / _ALIGNMENT)
+        step = CudaStep(shapes["image"], (len(outputs), row_bytes // 4))
         checked(context.set_tensor_address("image", step.input_address), "bind the image")
-        checked(context.set_tensor_address("curvature", step.output_address), "bind the output")
+        for row, name in enumerate(outputs):
+            address = step.output_address + row * row_bytes
+            checked(context.set_tensor_address(name, address), f"bind {name}")
         step.record(lambda: checked(context.execute_async_v3(step.stream), "run the engine"))
         self._step = step
         # The graph points into these, and TensorRT wants each freed before the one that made it.
         weakref.finalize(self, _release_in_order, [self._runtime, engine, context, step])
 
-    def _run_batch(self, views: Pixels) -> Floats:
-        return self._step.run(views)
+    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
+        return list(self._step.run(views))
 
 
 def _release_in_order(parts: list[object]) -> None:

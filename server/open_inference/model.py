@@ -33,6 +33,7 @@ OUTPUTS = {
     "road_wheel_angle": "FP32",
     "steering_wheel_angle": "FP32",
     "steering": "FP32",
+    "novelty": "FP32",
     "status": TEXT,
     "reason": TEXT,
 }

@@ -55,12 +55,12 @@ def test_latency_figures_on_a_fake_clock(bundle, pinned, monkeypatch):
     clock, seen = FakeClock(), []
     pilot = Pilot.load(bundle.folder, channels="rgb", clock=clock, **pinned)
 
-    def run(views, real=pilot._engine.run):
+    def run(views, real=pilot._engine.infer):
         seen.append(views.tobytes())
         clock.sleep(0.040 if len(seen) == 50 else 0.002)
         return real(views)
 
-    monkeypatch.setattr(pilot._engine, "run", run)
+    monkeypatch.setattr(pilot._engine, "infer", run)
     result = measure_latency(pilot, frames=200, timer=Timer(clock, clock.sleep))
     assert (result.p50_ms, result.max_ms) == pytest.approx((2, 40))
     assert result.missed_deadlines == 1

@@ -16,7 +16,7 @@ from steerline.train import Run
 
 def test_plain_onnx_runtime_runs_the_model_as_pytorch_does(bundle, run):
     session = onnxruntime.InferenceSession(bundle.folder / "model.onnx")
-    (image,), (curvature,) = session.get_inputs(), session.get_outputs()
+    (image,), (curvature, _) = session.get_inputs(), session.get_outputs()
     assert (image.name, image.type, image.shape) == ("image", "tensor(uint8)", ["N", 48, 160, 3])
     assert (curvature.name, curvature.type, curvature.shape) == (
         "curvature",

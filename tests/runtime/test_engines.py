@@ -121,7 +121,7 @@ def test_a_failing_engine_is_a_fault_for_a_car_and_an_error_for_a_score(pilot, b
     views = bundle.probes()[0]
     pilot.steer(views[0])
     with monkeypatch.context() as patch:
-        patch.setattr(pilot._engine, "run", lambda _: 1 / 0)
+        patch.setattr(pilot._engine, "infer", lambda _: 1 / 0)
         commands = [pilot.clock.sleep(0.1) or pilot.steer(view) for view in views[1:3]]
         with pytest.raises(EngineError, match="division"):
             pilot.steer_batch(views[:1], streams=["simulated"], now=0)
@@ -132,6 +132,6 @@ def test_a_failing_engine_is_a_fault_for_a_car_and_an_error_for_a_score(pilot, b
 
 
 def test_frames_that_are_all_refused_never_reach_the_engine(pilot, monkeypatch):
-    monkeypatch.setattr(pilot._engine, "run", None)
+    monkeypatch.setattr(pilot._engine, "infer", None)
     (command,) = pilot.steer_batch(np.zeros((1, 48, 160, 3), np.uint8), streams=["a"], now=0)
     assert command.reason == "the frame is blank"

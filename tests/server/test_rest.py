@@ -26,11 +26,15 @@ def encoded(frame, extension):
 
 @pytest.mark.parametrize(
     "folder",
-    [None, pytest.param(SHARED_DATA / "udacity/train/b", marks=needs_real_data)],
-    ids=["painted", "real"],
+    [
+        "short_trace",
+        "bent_trace",
+        pytest.param(SHARED_DATA / "udacity/train/b", marks=needs_real_data),
+    ],
+    ids=["painted", "distorted", "real"],
 )
-def test_training_and_serving_see_the_same_pixels(folder, short_trace, pilot, monkeypatch):
-    trace = read_trace(folder or short_trace)
+def test_training_and_serving_see_the_same_pixels(folder, request, pilot, monkeypatch):
+    trace = read_trace(request.getfixturevalue(folder) if isinstance(folder, str) else folder)
     road = Road([trace])
     (frame,) = read_frames(trace, np.array([70]))
     (trained_on,) = ViewSynthesis(road).views(
@@ -39,7 +43,7 @@ def test_training_and_serving_see_the_same_pixels(folder, short_trace, pilot, mo
 
     seen = []
     monkeypatch.setattr(
-        ENGINES["openvino"], "run", lambda _, views: seen.append(views[0]) or np.zeros(1)
+        ENGINES["openvino"], "infer", lambda _, views: seen.append(views[0]) or np.zeros((2, 1))
     )
     manifest = msgspec.structs.replace(pilot.deployment.manifest, camera=trace.camera)
     raw = {"width": frame.shape[1], "height": frame.shape[0]}

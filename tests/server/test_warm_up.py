@@ -98,8 +98,8 @@ def test_the_window_holds_the_next_frame_at_other_rates(rate):
 
 
 def test_rehearsals_run_the_engine_but_leave_no_trace(pilot, monkeypatch):
-    seen, runs, real = [], [], pilot._engine.run
-    monkeypatch.setattr(pilot._engine, "run", lambda views: runs.append(1) or real(views))
+    seen, runs, real = [], [], pilot._engine.infer
+    monkeypatch.setattr(pilot._engine, "infer", lambda views: runs.append(1) or real(views))
     camera = pilot.deployment.manifest.camera
     model = model_of(pilot)
     model.training_view[...] = preprocess(road_frame(offset=-1.0), camera, "rgb")

@@ -6,6 +6,7 @@ from painted import write_trace
 from steerline.sim_bridge import Road
 from steerline.traces import find_traces
 from steerline.train import named_recipe, train
+from steerline.train.appearance import LOOKS, vary
 from steerline.train.device_views import DeviceViews
 from steerline.train.samples import Samples
 
@@ -23,7 +24,9 @@ def road(tmp_path_factory):
 @pytest.mark.parametrize("room", [0, 1e12], ids=["streamed", "resident"])
 @pytest.mark.parametrize("jitter", [0.0, 1.0])
 def test_pytorch_makes_the_views_that_opencv_makes(road, device, room, jitter):
-    samples = Samples(road, named_recipe(colour_jitter=jitter))
+    samples = Samples(
+        road, named_recipe("paper", colour_jitter=jitter, mirror=True, camera_shake=1.0)
+    )
     made = DeviceViews(samples.synthesis, torch.device(device), room)
     with torch.autocast(device, torch.bfloat16):
         ((views, labels),) = samples.batches(3, 4, made)
@@ -42,3 +45,15 @@ def test_training_on_the_gpu_learns_and_makes_no_views_on_the_cpu(
     monkeypatch.delattr(Samples, "batch")
     history = train("steernet", [long_trace], tmp_path / "run", named_recipe(steps=400)).history()
     assert history[-1].training < history[0].training / 4
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("look", LOOKS)
+def test_a_look_changes_its_share_of_the_views_and_the_seed_fixes_how(road, device, look):
+    views = torch.from_numpy(Samples(road, named_recipe("paper")).batch(0)[0])
+    shares = dict.fromkeys(LOOKS, 0.0) | {look: 0.5}
+    varied, again = (
+        vary(views.to(place), shares, np.random.default_rng(1)).cpu() for place in (device, "cpu")
+    )
+    assert (varied.int() - again).abs().max() <= 1
+    assert 20 < (varied != views).flatten(1).any(dim=1).sum() < 44

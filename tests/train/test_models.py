@@ -11,6 +11,7 @@ from torch import nn
 
 from steerline.export.float16 import write_float16
 from steerline.export.int8 import write_int8
+from steerline.export.novelty import WithNovelty
 from steerline.export.to_onnx import write_onnx
 from steerline.runtime import SteerlineError, preprocess
 from steerline.runtime.engines import ENGINES, EngineSpec
@@ -105,7 +106,7 @@ def test_it_trains_exports_and_runs_on_every_engine(name, views, tmp_path):
     make_sensitive(network, views)
     expected = network.predict(views)
     assert expected.std() > 0.005
-    write_onnx(network, tmp_path / "model.onnx")
+    write_onnx(WithNovelty(network), tmp_path / "model.onnx")
     for kind in (kind for kind in ENGINES.values() if not kind.obstacle()):
         for batch in (1, 4):
             engine = kind(tmp_path / "model.onnx", EngineSpec(kind.name, "float32", batch=batch))

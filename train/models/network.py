@@ -71,11 +71,17 @@ class SteeringNetwork(nn.Module):
         self.register_buffer("curvature_scale", torch.tensor(0.01))
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.pool(self.backbone(normalise(image)))
+        return self.steer(self.features(image))
+
+    def features(self, image: Tensor) -> Tensor:
+        maps: Tensor = self.backbone(normalise(image))
+        return maps
+
+    def steer(self, features: Tensor) -> Tensor:
         # Channels last is how they already lie in memory.
-        hidden = self.dropout(self.hidden(features.permute(0, 2, 3, 1).flatten(1)))
+        hidden = self.dropout(self.hidden(self.pool(features).permute(0, 2, 3, 1).flatten(1)))
         # In float32, since bf16 would round the answer.
-        with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
+        with torch.autocast("cuda" if features.is_cuda else "cpu", enabled=False):
             curvature: Tensor = self.output(hidden.float()).squeeze(1) * self.curvature_scale
         return curvature
 

@@ -1,0 +1,144 @@
+"""Where a bundle breaks, as its picture is spoilt by degrees."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ..runtime.arrays import Pixels
+from ..runtime.progress import Progress, silent
+from ..runtime.storage import staged_file
+from ..sim_bridge import EpisodeRules, ViewSynthesis
+from ..sim_bridge.degradations import KINDS, Degradation
+from .closed_loop import Drive, DriveResult
+
+STRENGTHS = (0.2, 0.4, 0.6, 0.8, 1.0)
+BROKEN_SHARE = 0.05  # of the episodes, in crashes beyond the clean picture's
+
+
+class Point(msgspec.Struct, frozen=True):
+    strength: float
+    crashes: int
+    departures: int
+    unfamiliar_share: float  # of the frames
+
+
+class Breaking(msgspec.Struct, frozen=True):
+    breaks_at: float | None
+    points: list[Point]
+
+
+class DegradeResult(DriveResult, frozen=True, kw_only=True):
+    """The clean picture's result, and each degradation's on the same episodes."""
+
+    degradations: dict[str, Breaking]
+
+
+def named_kinds(names: Sequence[str]) -> list[str]:
+    given = [name.strip().lower() for each in names for name in each.split(",")]
+    return (
+        list(KINDS)
+        if "all" in given
+        else [Degradation(name, 1).kind for name in dict.fromkeys(given)]
+    )
+
+
+def drive_degraded(
+    kinds: Sequence[str],
+    drive_by: Callable[..., Drive],
+    rules: EpisodeRules,
+    progress: Progress = silent,
+) -> tuple[DegradeResult, Pixels]:
+    """Each kind's strength rises until most episodes crash. Also gives a clean view of the road.
+
+    `drive_by` is `drive`, with all but its rules and progress given.
+    """
+
+    def drive_with(spoilt: Degradation) -> DriveResult:
+        return drive_by(
+            rules=msgspec.structs.replace(rules, degradation=spoilt),
+            progress=lambda task, *counts: progress(
+                f"{task}, {spoilt.kind} {spoilt.strength:g}", *counts
+            ),
+        ).result
+
+    first = drive_by(rules=rules, progress=progress)
+    clean, found = first.result, {}
+
+    def point(strength: float, result: DriveResult) -> Point:
+        return Point(strength, result.crashes, result.departures, result.unfamiliar.frame_share)
+
+    for kind in kinds:
+        points = [point(0.0, clean)]
+        for strength in STRENGTHS:
+            points.append(point(strength, drive_with(Degradation(kind, strength))))
+            if 2 * points[-1].crashes > clean.episodes:
+                break
+        allowed = clean.crashes + BROKEN_SHARE * clean.episodes
+        found[kind] = Breaking(
+            next((each.strength for each in points if each.crashes > allowed), None), points
+        )
+    (view,) = ViewSynthesis(first.road).views(first.outcomes.starts.take(slice(1)))
+    return DegradeResult(**msgspec.structs.asdict(clean), degradations=found), view
+
+
+def plot_breaking_points(result: DegradeResult, view: Pixels, path: Path) -> None:
+    """`view` is a clean one, which is shown at each strength."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((11, 0.8 + 1.9 * len(result.degradations)), layout="constrained")
+    grid = figure.subplots(len(result.degradations), 2, squeeze=False, width_ratios=(2, 3))
+    for (curves, pictures), (kind, breaking) in zip(grid, result.degradations.items(), strict=True):
+        strengths, crashes, departures, unfamiliar = np.array(
+            list(map(msgspec.structs.astuple, breaking.points))
+        ).T
+        curves.plot(
+            strengths, 100 * crashes / result.episodes, "o-", color="tab:red", label="crashes"
+        )
+        curves.plot(
+            strengths,
+            100 * departures / result.episodes,
+            ".-",
+            color="tab:orange",
+            label="departures",
+        )
+        curves.plot(
+            strengths, 100 * unfamiliar, "--", color="tab:blue", label="frames that are unfamiliar"
+        )
+        curves.axhline(
+            100 * result.controls.straight / result.episodes,
+            color="black",
+            ls=":",
+            label="crashes with no steering",
+        )
+        verdict = "holds" if breaking.breaks_at is None else f"breaks at {breaking.breaks_at:g}"
+        curves.set(title=f"{kind}: {verdict}", xlim=(-0.03, 1.03), ylim=(-4, 104), ylabel="%")
+        shown = [
+            view,
+            *(
+                Degradation(kind, each).apply(view[None], np.zeros(1, int), 0)[0]
+                for each in STRENGTHS
+            ),
+        ]
+        pictures.imshow(np.vstack([np.hstack(shown[:3]), np.hstack(shown[3:])]))
+        for place, strength in enumerate((0, *STRENGTHS)):
+            corner = place % 3 * view.shape[1] + 2, place // 3 * view.shape[0] + 2
+            pictures.text(
+                *corner,
+                f"{strength:g}",
+                va="top",
+                fontsize="small",
+                bbox={"color": "white", "pad": 1},
+            )
+        pictures.axis("off")
+    grid[-1, 0].set_xlabel("strength")
+    figure.legend(
+        *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
+    figure.suptitle(
+        f"{result.model.architecture}, {result.episodes} episodes at each strength",
+        parse_math=False,
+    )
+    with staged_file(path) as partial:
+        figure.savefig(partial, format="png")
