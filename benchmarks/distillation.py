@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import logging
-import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,8 +10,9 @@ from pathlib import Path
 import msgspec
 
 from ..export import export_run, export_untrained
-from ..runtime.bundle import Bundle
+from ..runtime.bundle import Bundle, read_manifest
 from ..runtime.errors import BundleError, RunError, SettingError
+from ..runtime.manifest import MANIFEST_FILE
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import check_replaceable, read_document, write_document
 from ..traces import find_traces
@@ -87,6 +87,7 @@ def distil(
                 progress=progress,
             ).result
 
+    _check_own_bundle(bundle_out, teacher)
     size = _resumed_size(out, teacher, budget_ms)
     settled = (out / RESULT_FILE).exists()
     if size is None:
@@ -98,10 +99,15 @@ def distil(
             student, bundle_out, progress=progress
         )
         latency = timed(bundle)
+        if latency.p99_ms > budget_ms:  # one noisy moment must not cost a whole training
+            latency = timed(bundle)
         if latency.p99_ms <= budget_ms or size == 0 or settled:
             break
-        _log.info("It takes %.2f ms at p99, so it makes way for a smaller one", latency.p99_ms)
-        shutil.rmtree(out)
+        aside = Path(tempfile.mkdtemp(prefix=f"{out.name}-{STUDENTS[size]}-", dir=out.parent))
+        out.replace(aside)
+        _log.info(
+            "It takes %.2f ms at p99, so it moves to %s, for a smaller one", latency.p99_ms, aside
+        )
         size -= 1
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -121,6 +127,16 @@ def _check_drivable(teacher: Run, test_traces: Sequence[Path], episodes: int) ->
         raise SettingError("Ask for at least one episode.")
     for trace in find_traces(test_traces):
         trace.seen_by(teacher.settings.camera)
+
+
+def _check_own_bundle(folder: Path, teacher: Run) -> None:
+    if not (folder / MANIFEST_FILE).exists():
+        check_replaceable(folder, ())
+    elif read_manifest(folder).provenance.teacher != teacher.as_teacher():
+        raise BundleError(
+            f"{folder} holds a bundle that is not this teacher's student, so it is left alone. "
+            "Give --out another name."
+        )
 
 
 def _resumed_size(out: Path, teacher: Run, budget_ms: float) -> int | None:

@@ -19,7 +19,8 @@ def _heading(result: "LatencyResult | Comparison") -> str:
 
 def _method(result: "LatencyResult | Comparison") -> str:
     width, height = result.frame_size
-    return f"{result.frames} frames of {width}×{height} at {result.rate_hz:g} Hz; {result.hardware}"
+    few = ", too few for a p99" * (result.frames < 100)
+    return f"{result.frames} frames of {width}×{height} at {result.rate_hz:g} Hz{few}; {result.hardware}"
 
 
 def print_latency(result: "LatencyResult") -> None:
@@ -43,17 +44,20 @@ def print_comparison(result: "Comparison") -> None:
     rows = [
         (
             TITLES[name],
+            timing.precision,
             f"{timing.p50_ms:.2f}",
             f"{timing.p99_ms:.2f}",
             f"{timing.p50_ms / result.p50_ms:.1f}×",
-            "" if timing.service_cpu is None else f"{timing.service_cpu:.0%}",
+            ""
+            if timing.service_cpu is None
+            else f"{timing.service_cpu:.0%} ({timing.idle_cpu:.1%})",
             f"{timing.client_cpu:.0%}",
             "" if timing.memory_mb is None else f"{timing.memory_mb:.0f}",
         )
         for name, timing in result.stacks.items()
     ]
-    rows.append(("  back to back", f"{result.floor_ms:.2f}", "", "", "", "", ""))
-    print_table(("", "p50 ms", "p99 ms", "of ours", "service CPU", "client CPU", "MB"), rows)
+    rows.append(("  back to back", "", f"{result.floor_ms:.2f}", "", "", "", "", ""))
+    print_table(("", "", "p50 ms", "p99 ms", "of ours", "CPU (idle)", "client CPU", "MB"), rows)
     _name_the_absent(result)
 
 
@@ -68,7 +72,15 @@ def _name_the_absent(result: "Comparison") -> None:
 def print_survey(survey: "Survey") -> None:
     first = survey.comparisons[0]
     ratios = ("usual_p50", "usual_p99", "best_peer_p50") if first.speed_ups else ()
-    headings = ("runs as", "p50 ms", "p99 ms", "engine", "usual p50", "usual p99", "best peer")
+    headings = (
+        "runs as",
+        "p50 ms",
+        "p99 ms",
+        "engine back to back",
+        "gain on usual, p50",
+        "and p99",
+        "on best peer",
+    )
     results.print(_method(first))
     for trained, title, means in (
         (True, "trained", survey.trained),

@@ -34,6 +34,7 @@ def import_log(
         ),
     ] = None,
     positive: Annotated[str | None, _motion(metavar="left|right", help="Where it turns.")] = None,
+    steering_centre: Annotated[float, _motion(help="The value for straight ahead.")] = 0.0,
     speed: Annotated[float | None, _motion(help="In m/s, in place of the log's.")] = None,
     speed_units: Annotated[str | None, _motion(metavar="m/s|km/h|mph")] = None,
     rate: Annotated[

@@ -61,7 +61,7 @@ def describe_check(check: "MotionCheck") -> None:
         errors.print(f"  {fault}", style="yellow")
     if check.correlation is None:
         results.print("  It is too short, straight or featureless to check the steering against.")
-    elif check.scale is None:
+    elif check.scale is None and not check.faults:
         results.print(
             f"  The steering cannot be confirmed: it hardly follows the picture (correlation "
             f"{check.correlation:.2f}). Check that it is the right column, on the camera's clock."

@@ -187,7 +187,12 @@ def export_untrained(
         network = SteeringNetwork(chosen, recipe).eval()
         probes = np.random.default_rng(recipe.seed).integers(0, 256, (32, *VIEW_SHAPE), np.uint8)
         written = _write_models(
-            partial(write_onnx, WithNovelty(network)), folder, probes, tensorrt, progress
+            partial(write_onnx, WithNovelty(network)),
+            folder,
+            probes,
+            tensorrt,
+            progress,
+            trained=False,
         )
         draft = Manifest(
             trained=False,
@@ -220,6 +225,7 @@ def _write_models(
     calibration: Pixels,
     tensorrt: TensorRtTarget | None,
     progress: Progress,
+    trained: bool = True,
 ) -> tuple[Variant, ...]:
     """Float32 and bfloat16, then int8, then any for GPUs."""
     task, source = "Writing ONNX files", folder / MODEL_FILE
@@ -232,7 +238,7 @@ def _write_models(
         if variant.precision == "float16":
             write_float16(source, target)
         else:
-            write_int8(source, target, calibration, symmetric=variant.symmetric)
+            write_int8(source, target, calibration, symmetric=variant.symmetric, trained=trained)
         if not target.exists():
             lower[index] = msgspec.structs.replace(
                 variant, rejected="it has no layer worth quantising"

@@ -56,7 +56,14 @@ def _layers_to_quantise(source: Path) -> list[str]:
     ]
 
 
-def write_int8(source: Path, target: Path, calibration: Pixels, *, symmetric: bool = False) -> None:
+def write_int8(
+    source: Path,
+    target: Path,
+    calibration: Pixels,
+    *,
+    symmetric: bool = False,
+    trained: bool = True,
+) -> None:
     """While the best so far is near the gate's bounds, tries other ranges, then fewer layers.
 
     Writes nothing for a network with no layer to quantise. TensorRT takes only `symmetric` ranges,
@@ -64,6 +71,9 @@ def write_int8(source: Path, target: Path, calibration: Pixels, *, symmetric: bo
     """
     layers = _layers_to_quantise(source)
     if len(layers) < 2:
+        return
+    if not trained:  # random weights have no accuracy to keep
+        _quantise(source, target, layers, _Batches(calibration, len(calibration)), False, symmetric)
         return
     ranging, judging = np.split(calibration, [len(calibration) // 3])
     reference = BulkEngine(source, "float32").run(judging)

@@ -1,7 +1,8 @@
 """How unlike the training data a view is, as a second output of the graph.
 
-It is the Mahalanobis distance of the network's own features from those of its training views, scaled
-so that 1 is the edge of what the held-out road gives.
+It is the Mahalanobis distance from the training views, in the network's own last features and in the
+colours of a coarse grid, which normalisation hides from the network. It is scaled so
+that 1 is the edge of what the held-out road gives.
 """
 
 from collections.abc import Iterable
@@ -18,7 +19,8 @@ from ..train.models import SteeringNetwork
 from ..train.samples import Samples
 
 VIEWS = 2048  # of training, and half as many of each kind of validation
-MAX_FEATURES = 128  # more channels are averaged in groups, so that a large model pays no more
+MAX_FEATURES = 128  # of the channels, so that a large model pays no more
+_CELL = (16, 40)  # pixels
 SHRINKAGE = 0.02  # of each variance; it keeps rounding from looking novel
 PLAIN_QUANTILE, AUGMENTED_QUANTILE = 0.995, 0.9
 
@@ -40,7 +42,10 @@ class WithNovelty(nn.Module):
     def describe(self, image: Tensor) -> tuple[Tensor, Tensor]:
         features = self.network.features(image)
         means = features.float().mean(dim=(2, 3))
-        return self.network.steer(features), means[:, :MAX_FEATURES]
+        cells = nn.functional.avg_pool2d(image.float().permute(0, 3, 1, 2), _CELL)
+        return self.network.steer(features), torch.cat(
+            [means[:, :MAX_FEATURES], cells.flatten(1) / 255], dim=1
+        )
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         curvature, description = self.describe(image)

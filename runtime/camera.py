@@ -128,6 +128,7 @@ class Vehicle(msgspec.Struct, frozen=True):
     full_lock: float | None = None  # rad at the road wheels
     # Its own steering units per radian at the road wheels; negative if they count to the right.
     steering_gain: float | None = None
+    steering_centre: float = 0.0  # in those units
 
     def __post_init__(self) -> None:
         check_positive(self, "wheelbase", "steering_ratio", "scale")

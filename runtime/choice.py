@@ -17,7 +17,7 @@ from .engines.cuda import find_gpu
 from .errors import EngineError
 from .hardware import this_machine, usable_cores
 from .manifest import Precision
-from .pacing import FRAME_RATE, MAX_REHEARSAL, WALL_TIMER, Timer, rehearsal_passes
+from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, rehearsal_passes
 from .parity import OutputError
 from .storage import cache_folder, write_document
 
@@ -135,9 +135,9 @@ def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:
 
 def _costs(engine: Engine, views: Pixels, frames: int, timer: Timer) -> list[float]:
     """Paced, and each after its rehearsals, as the service runs it."""
-    costs, seconds = [], MAX_REHEARSAL
+    costs, seconds = [], REHEARSAL_SHARE / FRAME_RATE
     for index in range(frames):
-        timer.sleep(max(0.0, 1 / FRAME_RATE - seconds - MAX_REHEARSAL))
+        timer.sleep(max(0.0, (1 - REHEARSAL_SHARE) / FRAME_RATE - seconds))
         for _ in range(rehearsal_passes(seconds) + 1):
             started = timer.now()
             engine.run(views[index : index + 1])

@@ -10,7 +10,7 @@ JITTER = 0.002  # s, either way
 DROPPED_SHARE = 0.01
 # Caches keep what is used again, so each of a few rehearsals still speeds up the next.
 MAX_PASSES = 4
-MAX_REHEARSAL = 0.008  # s for all passes; a slower model gains too little for the work
+REHEARSAL_SHARE = 0.24  # of a frame's period, for all passes; a slower model gains too little
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Timer:
 WALL_TIMER = Timer()
 
 
-def rehearsal_passes(seconds: float) -> int:
+def rehearsal_passes(seconds: float, period: float = 1 / FRAME_RATE) -> int:
     """How often to run, before a frame, a model that takes this long."""
-    return min(MAX_PASSES, int(MAX_REHEARSAL / max(seconds, 1e-6)))
+    return min(MAX_PASSES, int(REHEARSAL_SHARE * period / max(seconds, 1e-6)))
 
 
 def paced(

@@ -185,7 +185,7 @@ class Stream:
         angle = self._vehicle.road_wheel_angle(curvature)
         wheel = angle * self._vehicle.steering_ratio
         gain = self._vehicle.steering_gain
-        own = wheel if gain is None else angle * gain
+        own = wheel if gain is None else angle * gain + self._vehicle.steering_centre
         return Command(
             curvature,
             angle,

@@ -33,10 +33,10 @@ class WarmUp:
         The rehearsals run between the waits, so on the caller's thread, whose core is the one to warm.
         """
         arrivals = self._arrivals
-        for opens, closes in self._rhythm.windows() if self.passes else ():
+        for opens, closes, period in self._rhythm.windows() if self.passes else ():
             seconds = list(self.passes)
             usual = statistics.median(seconds)
-            left = rehearsal_passes(usual)
+            left = rehearsal_passes(usual, period)
             # The first pass is the cold one.
             lead = min(max(seconds), 5 * usual) + (left - 1) * usual if left else 0.0
             if self._arrivals == arrivals:

@@ -25,7 +25,7 @@ def _grain(episode: int, step: int) -> Floats:
 
 def _darkness(view: Pixels, strength: float, episode: int, step: int) -> Floats:
     """Down to a twenty-fifth of the level, over the sensor's own noise."""
-    return view * np.float32(0.04**strength) + 2 * strength * _grain(episode, step)
+    return np.asarray(view * np.float32(0.04**strength) + 2 * strength * _grain(episode, step))
 
 
 def _fog(view: Pixels, strength: float, episode: int, step: int) -> Floats:
@@ -46,7 +46,7 @@ def _blur(view: Pixels, strength: float, episode: int, step: int) -> Pixels:
 
 
 def _noise(view: Pixels, strength: float, episode: int, step: int) -> Floats:
-    return view + 40 * strength * _grain(episode, step)
+    return np.asarray(view + 40 * strength * _grain(episode, step))
 
 
 def _shift(view: Pixels, strength: float, episode: int, step: int) -> Pixels:

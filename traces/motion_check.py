@@ -1,5 +1,7 @@
 """A trace's steering against its picture's own motion: the faults that silently ruin training."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -16,6 +18,8 @@ MIN_TURNING = 0.01  # rad/s of standard deviation
 CLEAR_CORRELATION = 0.7
 MAX_SCALE_ERROR = 1.5  # either way
 MAX_LATE, MAX_EARLY = 0.1, 0.17  # s; a real car turns a little after its wheel does
+MAX_OFFSET = 0.04  # rad/s
+_STILL = 1e-5  # 1/m
 _DELAYS = np.arange(-60, 61) / 100  # s
 _SMOOTHING = 0.15  # s
 
@@ -100,8 +104,13 @@ def judge(trace: Trace, seen: SeenTurning) -> MotionCheck:
             for times in seen.times
         ]
     )
-    if pictured.std() < MIN_TURNING or not logged.std(axis=0).all():
+    if pictured.std() < MIN_TURNING:
         return MotionCheck(horizon=seen.horizon)
+    if np.ptp(motion.curvatures[usable]) < _STILL or not logged.std(axis=0).all():
+        dead = "The picture turns, and the steering never changes. Check its column or topic."
+        return MotionCheck(
+            correlation=0.0, horizon=seen.horizon, faults=[dead] * bool(pictured.std() > MAX_OFFSET)
+        )
     correlations = np.corrcoef(pictured, logged.T)[0, 1:]
     best, at_once = int(np.abs(correlations).argmax()), len(_DELAYS) // 2
     correlation, delay = float(correlations[best]), float(_DELAYS[best])
@@ -117,6 +126,13 @@ def judge(trace: Trace, seen: SeenTurning) -> MotionCheck:
         faults.append(
             f"The steering turns the car {scale:.2g} times as fast as the picture turns. Check "
             "--units, --full-lock, --wheelbase, the speed and --fov."
+        )
+    offset = float(logged[:, best].mean() / math.copysign(scale, correlation) - pictured.mean())
+    if abs(offset) > max(MAX_OFFSET, pictured.std() / 3):
+        faults.append(
+            f"The steering is off centre: it turns {abs(offset):.2f} rad/s further "
+            f"{'left' if offset * correlation > 0 else 'right'} than the picture. Give its value on a "
+            "straight road as --steering-centre."
         )
     # A smooth drive correlates at any delay, so the shift must also explain much of what is left.
     if not -MAX_EARLY <= delay <= MAX_LATE and 1 - correlation**2 < 0.8 * (

@@ -97,6 +97,7 @@ def read_params(path: Path) -> tuple[Camera, Vehicle]:
             body.number("scale", usual.scale),
             body.number("full lock", 0.0) or None,
             body.number("steering gain", 0.0) or None,
+            body.number("steering centre", 0.0),
         )
     except ValueError as problem:
         raise TraceError(f"{path}: {problem}. Correct that property.") from None
@@ -143,6 +144,7 @@ def write_params(path: Path, camera: Camera, vehicle: Vehicle) -> None:
         (body, "Scale", (vehicle.scale,)),
         (body, "Full lock", (vehicle.full_lock or 0,)),
         (body, "Steering gain", (vehicle.steering_gain or 0,)),
+        (body, "Steering centre", (vehicle.steering_centre,)),
         (lens, "Quaternion", _quaternion(camera)),
         (lens, "Position", (0, camera.mount_height, 0)),
         *(

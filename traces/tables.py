@@ -49,7 +49,7 @@ def _spaces_tell_commas_apart(sample: Sequence[str]) -> bool:
 def parse_number(cell: str) -> float:
     """The cell's value, or NaN if it has none."""
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return math.nan
 

@@ -6,8 +6,10 @@ takes one cropped 48×160 view, and binds to loopback.
 
 import base64
 import os
+import signal
 import sys
 import sysconfig
+import threading
 from typing import Any
 
 import numpy as np
@@ -98,7 +100,15 @@ def _triton(run: Any, port: int) -> None:
         triton.serve()
 
 
+def _stop_with_parent() -> None:
+    """Its end of the pipe closes however it ends. Each server tidies up after a SIGINT."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGINT)
+
+
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     name, file, door, cores = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
     servers = {
         "usual": lambda: _fastapi(_onnx_runtime(file), door),

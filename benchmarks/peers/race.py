@@ -56,6 +56,7 @@ class RaceSettings(msgspec.Struct, frozen=True, kw_only=True):
 class Timing(msgspec.Struct, frozen=True, kw_only=True):
     """CPU use is in cores. The bare engine has no service, and starts from the cropped view."""
 
+    precision: str
     p50_ms: float
     p99_ms: float
     client_cpu: float
@@ -80,6 +81,7 @@ class Comparison(Measured, frozen=True, kw_only=True):
 @dataclass
 class _Stack:
     call: Callable[[Pixels], object]
+    precision: str
     pid: int | None = None
     seconds: list[float] = field(default_factory=list)
     wall: float = 0.0
@@ -103,12 +105,14 @@ def compare(
         spec = driver.deployment.engine
         for name in rivals.installed_rivals(settings.peer_python) if settings.peers else ():
             rival = running.enter_context(
-                rivals.started_rival(name, bundle, spec.threads, settings.peer_python)
+                rivals.started_rival(name, bundle, spec, settings.peer_python)
             )
             _check_answers(name, rival, bundle)
-            stacks[name] = _Stack(functools.partial(_crop_and_ask, rival, bundle), rival.pid)
+            stacks[name] = _Stack(
+                functools.partial(_crop_and_ask, rival, bundle), rival.precision, rival.pid
+            )
         engine, view = ENGINES[spec.name].open(bundle, spec), bundle.typical_view()[None]
-        stacks[ENGINE] = _Stack(lambda _: engine.run(view))
+        stacks[ENGINE] = _Stack(lambda _: engine.run(view), spec.precision)
         floor = np.median([_timed(lambda: engine.run(view), timer) for _ in range(_BACK_TO_BACK)])
         timings = _race(stacks, pictures, settings, progress, timer, f"Timing {folder}")
     return Comparison(
@@ -168,7 +172,11 @@ def _our_stacks(
             services[warm_up].url, channels="rgb", deadline=PATIENCE, transport=transport
         )
         running.enter_context(driver)
-        stacks[name] = _Stack(functools.partial(steer, driver), services[warm_up].process.pid)
+        stacks[name] = _Stack(
+            functools.partial(steer, driver),
+            driver.deployment.engine.precision,
+            services[warm_up].process.pid,
+        )
     return stacks, driver
 
 
@@ -221,6 +229,7 @@ def _race(
         )
         p50, p99 = (1000 * np.percentile(stack.seconds, (50, 99))).tolist()
         return Timing(
+            precision=stack.precision,
             p50_ms=p50,
             p99_ms=p99,
             client_cpu=stack.client_cpu / stack.wall,

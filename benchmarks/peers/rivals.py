@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.client
+import os
 import socket
 import subprocess
 import sys
@@ -21,20 +22,22 @@ import psutil
 from ...runtime.arrays import Pixels
 from ...runtime.bundle import Bundle
 from ...runtime.camera import VIEW_SHAPE
+from ...runtime.engines import EngineSpec
 from ...runtime.engines.open_vino import OpenVinoEngine
 from ...runtime.errors import ServiceError
-from ...runtime.manifest import MODEL_FILE
 
 USUAL, HAND_TUNED, LITSERVE, TRITON = "usual", "hand-tuned", "litserve", "triton"
+USUAL_LEAN = "usual-lean"
 TITLES = {
-    USUAL: "FastAPI + ONNX Runtime",
+    USUAL: "FastAPI + ONNX Runtime, httpx",
+    USUAL_LEAN: "FastAPI + ONNX Runtime",
     HAND_TUNED: "FastAPI + OpenVINO, tuned",
     LITSERVE: "LitServe",
     TRITON: "PyTriton",
 }
 _OPTIONAL = {LITSERVE: "litserve", TRITON: "pytriton"}  # the module that each needs
 _HOST = "127.0.0.1"
-_START_TIMEOUT, _CALL_TIMEOUT = 120.0, 10.0  # s
+_START_TIMEOUT, _CALL_TIMEOUT, _STOP_TIMEOUT = 120.0, 10.0, 10.0  # s
 _SCRIPT = Path(__file__).with_name("other_servers.py")
 _Ask = Callable[[Pixels], float]  # a cropped view in, its curvature out
 
@@ -43,6 +46,7 @@ _Ask = Callable[[Pixels], float]  # a cropped view in, its curvature out
 class Rival:
     ask: _Ask
     pid: int
+    precision: str = "float32"
 
 
 def installed_rivals(python: str) -> list[str]:
@@ -51,40 +55,62 @@ def installed_rivals(python: str) -> list[str]:
     found = subprocess.run(
         [python, "-c", check, *_OPTIONAL.values()], capture_output=True, text=True
     ).stdout.split()
-    return [USUAL, HAND_TUNED, *(name for name, module in _OPTIONAL.items() if module in found)]
+    return [
+        USUAL,
+        USUAL_LEAN,
+        HAND_TUNED,
+        *(name for name, module in _OPTIONAL.items() if module in found),
+    ]
 
 
 @contextlib.contextmanager
-def started_rival(name: str, bundle: Bundle, threads: int, python: str) -> Iterator[Rival]:
-    file, hint = _hand_tuning(bundle) if name == HAND_TUNED else (MODEL_FILE, "")
+def started_rival(name: str, bundle: Bundle, spec: EngineSpec, python: str) -> Iterator[Rival]:
+    precision = _hand_tuning(bundle, spec) if name == HAND_TUNED else "float32"
+    file, hint = (
+        bundle.manifest.variant(precision).file,
+        "bf16" if precision == "bfloat16" else "f32",
+    )
     with socket.create_server((_HOST, 0)) as spare:
         port = spare.getsockname()[1]
-    command = [python if name in _OPTIONAL else sys.executable, _SCRIPT, name]
-    command += [(bundle.folder / file).resolve(), str(port), str(threads), hint]
+    command: list[str | Path] = [
+        python if name in _OPTIONAL else sys.executable,
+        _SCRIPT,
+        name.removesuffix("-lean"),
+    ]
+    command += [(bundle.folder / file).resolve(), str(port), str(spec.threads), hint]
     with (
         tempfile.TemporaryDirectory() as scratch,
         Path(scratch, "log").open("w+") as log,
-        subprocess.Popen(command, cwd=scratch, stdout=log, stderr=log) as server,  # type: ignore[arg-type]
+        subprocess.Popen(
+            command,
+            cwd=scratch,
+            env=os.environ | {"TMPDIR": scratch},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+        ) as server,
         contextlib.ExitStack() as stack,
     ):
-        stack.callback(_kill_with_children, server.pid)
+        stack.callback(_stop, server)
         ask, expires = _client(name, port, stack), time.monotonic() + _START_TIMEOUT
         while not _answers(ask, bundle.typical_view()):
             if server.poll() is not None or time.monotonic() > expires:
                 last_words = Path(log.name).read_text().strip().rpartition("\n")[2]
                 raise ServiceError(f"{TITLES[name]} did not start: {last_words}. Reinstall it.")
             time.sleep(0.1)
-        yield Rival(ask, server.pid)
+        yield Rival(ask, server.pid, precision)
 
 
-def _hand_tuning(bundle: Bundle) -> tuple[str, str]:
-    """The lowest precision that passed the gate, as a file and OpenVINO's hint."""
-    precision = next(
+def _hand_tuning(bundle: Bundle, ours: EngineSpec) -> str:
+    """What we chose, if that is OpenVINO's too; otherwise the lowest precision that passed the gate."""
+    if ours.name == OpenVinoEngine.name:
+        return ours.precision
+    offered = (
         each
-        for each in reversed(OpenVinoEngine.precisions())
+        for each in OpenVinoEngine.precisions()
         if OpenVinoEngine.offered(bundle.manifest, each)
     )
-    return bundle.manifest.variant(precision).file, "bf16" if precision == "bfloat16" else "f32"
+    return list(offered)[-1]
 
 
 def _answers(ask: _Ask, view: Pixels) -> bool:
@@ -95,8 +121,12 @@ def _answers(ask: _Ask, view: Pixels) -> bool:
     return True
 
 
-def _kill_with_children(pid: int) -> None:
-    for process in process_tree(pid):
+def _stop(server: "subprocess.Popen[bytes]") -> None:
+    """Gently first, or PyTriton would leave its shared memory behind."""
+    family = process_tree(server.pid)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        server.communicate(timeout=_STOP_TIMEOUT)
+    for process in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
 
@@ -130,7 +160,7 @@ def _client(name: str, port: int, stack: contextlib.ExitStack) -> _Ask:
         if name == USUAL:
             reply = session.post("/predict", content=view.tobytes())
             return reply.raise_for_status().json()["curvature"]
-        if name == HAND_TUNED:
+        if name in (USUAL_LEAN, HAND_TUNED):
             return post("/predict", view.tobytes(), {})["curvature"]
         if name == LITSERVE:  # it takes only JSON and forms
             body = b'{"image": "%s"}' % base64.b64encode(view.data)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from steerline.benchmarks import distillation, measure_latency
-from steerline.runtime import Bundle, RunError
+from steerline.runtime import Bundle, BundleError, RunError
 from steerline.runtime.errors import SettingError
 from steerline.sim_bridge import Road
 from steerline.train import Run, named_recipe, train
@@ -50,6 +50,7 @@ def test_the_largest_student_that_meets_the_budget_once_trained_is_kept(
         0,
         "",
     )
+    assert len(list(tmp_path.glob("run-steernet-12-*/run.json"))) == 1
     assert result.student.controls.straight > 5
     teacher = Bundle.open(tmp_path / "bundle").manifest.provenance.teacher
     assert (teacher.architecture, teacher.checkpoint) == (
@@ -71,10 +72,12 @@ def test_a_budget_that_nothing_meets_is_refused_before_any_training(run, widths_
     assert not (tmp_path / "run").exists()
 
 
-def test_another_run_is_not_overwritten(run, tmp_path):
+def test_another_run_or_bundle_is_not_overwritten(run, bundle_copy, tmp_path):
+    with pytest.raises(BundleError, match="left alone"):
+        distillation.distil(run, 1, tmp_path / "run", bundle_copy, named_recipe())
     other = shutil.copytree(run.folder, tmp_path / "other")
     with pytest.raises(RunError, match="not this teacher's student"):
-        distillation.distil(run, 1, other, tmp_path / "bundle", named_recipe())
+        distillation.distil(run, 1, other, tmp_path / "new", named_recipe())
 
 
 def test_labels_are_the_teachers_and_some_views_are_where_the_student_drove(run):

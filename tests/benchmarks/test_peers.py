@@ -9,10 +9,11 @@ from PIL import Image
 
 from steerline.benchmarks.peers import RaceSettings, Survey, compare, race, rivals
 from steerline.runtime import ServiceError
+from steerline.runtime.engines import EngineSpec
 
 
 def timings(**p50):
-    rest = {"client_cpu": 0, "service_cpu": 0, "idle_cpu": 0, "memory_mb": 0}
+    rest = {"precision": "int8", "client_cpu": 0, "service_cpu": 0, "idle_cpu": 0, "memory_mb": 0}
     return {
         name.replace("_", "-"): race.Timing(p50_ms=ms, p99_ms=2 * ms, **rest)
         for name, ms in p50.items()
@@ -63,7 +64,7 @@ def test_a_peer_that_steers_wrongly_is_not_timed(bundle):
 def test_a_peer_that_cannot_start_says_why(bundle):
     with (
         pytest.raises(ServiceError, match="No module named 'litserve'"),
-        rivals.started_rival("litserve", bundle, 1, sys.executable),
+        rivals.started_rival("litserve", bundle, EngineSpec("openvino", "int8"), sys.executable),
     ):
         pass
 

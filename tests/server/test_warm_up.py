@@ -61,6 +61,24 @@ def test_a_jittering_camera_is_rehearsed_for_and_hardly_ever_kept_waiting(seed):
     assert busy < 0.2
 
 
+def test_a_camera_whose_frames_are_now_and_then_early_is_not_kept_waiting():
+    times = [
+        time - 0.005 * (index % 20 == 7)
+        for index, time in enumerate(camera_times(300, jitter=0.0005))
+    ]
+    assert max(serve(times, cost=0.0039)[0][70:]) < 1e-9
+
+
+def test_a_quick_camera_leaves_half_of_the_core_free_of_warming():
+    assert (
+        serve(camera_times(300, period=1 / 120, jitter=0.0005), cost=0.0019)[2] < 0.0019 * 120 + 0.5
+    )
+
+
+def test_an_occasional_second_client_keeps_it_off():
+    assert not any(serve(camera_times(200), 0.0004, lambda index: index % 15 == 3)[1])
+
+
 def test_a_slow_model_is_not_run_twice():
     assert not any(serve(camera_times(60), cost=0.009)[1])
 
@@ -93,7 +111,7 @@ def test_the_window_holds_the_next_frame_at_other_rates(rate):
     rhythm, times = Rhythm(), camera_times(60, period=1 / rate, jitter=0.001)
     for time in times[:-1]:
         rhythm.note("camera", time)
-    opens, closes = rhythm.windows()[0]
+    opens, closes, _ = rhythm.windows()[0]
     assert opens < times[-1] < closes < opens + 0.003
 
 

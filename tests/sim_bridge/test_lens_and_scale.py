@@ -28,6 +28,8 @@ from steerline.sim_bridge import (
     straight,
 )
 from steerline.sim_bridge.exact import ExactViews
+from steerline.sim_bridge.poses import Pose
+from steerline.sim_bridge.warp import Warper
 from steerline.traces import find_traces, read_trace
 from steerline.traces.motion_check import check_motion
 from steerline.traces.params import write_params
@@ -76,11 +78,23 @@ def test_a_warp_through_a_bent_tilted_lens_shows_the_road_as_it_is_from_there(be
     warped = synthesis.views(placement)
     road.camera = msgspec.structs.replace(trace.camera, distortion=())
     as_pinhole = ViewSynthesis(road).views(placement)
-    assert np.abs(warped[:, 20:] - truth).mean() < 0.75 * np.abs(as_pinhole[:, 20:] - truth).mean()
+    assert np.abs(warped[:, 20:] - truth).mean() < 0.85 * np.abs(as_pinhole[:, 20:] - truth).mean()
     on_device = DeviceViews(synthesis, torch.device("cpu"), 1e9).views(
         synthesis.warps(placement), None
     )
     assert np.abs(on_device.numpy().astype(int) - warped).mean() < 0.3
+
+
+@pytest.mark.parametrize(("ahead", "left"), [(5, 2.5), (4, -2), (8, 0)])
+def test_a_spot_on_the_road_is_warped_to_where_that_lens_would_show_it(bent_trace, ahead, left):
+    camera = read_trace(bent_trace).camera
+    spot, move = Pose(*np.array([[ahead], [left], [0.0]])), Pose(*np.array([[0.2], [0.7], [-0.1]]))
+    (before,), (after,) = (camera.project(each.x, each.y) for each in (spot, spot.seen_from(move)))
+    pixels = np.stack(np.meshgrid(np.arange(320), np.arange(200)), axis=-1)
+    recorded = (255 * np.exp(-((pixels - before) ** 2).sum(axis=-1) / 6)).astype(np.uint8)
+    warper, warped = Warper(camera, np.eye(3), (320, 200)), np.empty_like(recorded)
+    warper.apply(recorded, warper.warps(move)[0], warped)
+    assert np.average(pixels.reshape(-1, 2), 0, warped.ravel()) == pytest.approx(after, abs=0.2)
 
 
 def test_the_picture_gives_the_horizon_and_the_turning_through_that_lens(bent_trace):

@@ -113,6 +113,8 @@ def test_a_flipped_sign_is_refused_unless_forced(video, tmp_path):
     [
         ({"late": 0.2}, ["late"]),
         ({"factor": 2}, ["times as fast"]),
+        ({"factor": 0}, ["never changes"]),
+        ({"steering_centre": 0.005}, ["further right"]),
         ({"late": 0.2, "steering_delay_ms": 200}, []),
     ],
 )

@@ -165,8 +165,25 @@ def comma(text):
             },
         ),
         (table(steer=lambda c: f"{math.degrees(10 * c):.9f}"), {"units": "yaw-rate-deg"}),
+        (
+            "Drive,2026\n"
+            + table().replace("speed\n", "speed\ns,-,1/m,m/s\n").replace(",-0", ",−0"),
+            {},
+        ),
+        ("\n".join(["time,steering,speed", *table(image="").split()[:0:-1]]), {}),
+        (
+            "\n".join(
+                [
+                    table().split()[0],
+                    *sorted(table().split()[1:], key=lambda row: row.split(",")[1]),
+                ]
+            ),
+            {"rate": 20.0},
+        ),
+        (table().replace("10.0\n", "\n", 3), {}),
+        (table(steer=lambda c: f"{c + 0.5:.9f}"), {"steering_centre": 0.5}),
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_a_table_as_people_save_it_gives_the_same_drive(album, tmp_path, frames, text, options):
     (album / "log.csv").write_bytes(text.encode())
@@ -218,11 +235,14 @@ def test_a_video_whose_table_has_its_own_rate_needs_its_start(tmp_path, frames):
     [
         (comma(table()), PLAIN, "decimal points"),
         (table(""), PLAIN, "--steering-column"),
+        (table("time,image,yaw,speed"), PLAIN, "--steering-column"),
+        (table(), PLAIN | {"image_topic": "/front"}, "does not apply"),
+        (table(steer=lambda c: f"({-c})" if c < 0 else str(c)), PLAIN, "plain number"),
         (table("time,image,steer_left,steer_right"), PLAIN, "Several columns"),
         (table(time=lambda t: "02/05/2026 10:00"), PLAIN, "--rate"),
         (table(steer=lambda c: f"{c * 900}"), PLAIN, "--units"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_an_ambiguous_table_names_the_cause(album, tmp_path, text, options, message):
     (album / "log.csv").write_text(text)
@@ -289,3 +309,27 @@ def test_ros_and_opencv_calibration_files_say_the_same(tmp_path):
     assert found.at_size(320, 240)[2:6] == (150, 150.5, 159.75, 119.75)
     with pytest.raises(SettingError, match="another shape"):
         found.at_size(640, 360)
+
+
+def test_a_clock_that_starts_again_splits_the_drive(album, tmp_path):
+    (album / "log.csv").write_text(table(time=lambda t: f"{round((t - TIMES[0]) * 20) % 12 / 20}"))
+    result, trace = imported(album, tmp_path, **PLAIN)
+    assert result.drives == 2
+    np.testing.assert_allclose(trace.motion.curvatures, CURVATURES, atol=1e-6)
+
+
+def test_frames_counted_from_0_meet_images_counted_from_1(album, tmp_path, frames):
+    (album / "log.csv").write_text(table("time,frame,steering,speed", image="{}"))
+    for number in range(990, 990 + COUNT):
+        (album / f"img/{number}.jpg").rename(album / f"img/cam2_{number + 1:05}.jpg")
+    assert_is_the_drive(imported(album, tmp_path, **PLAIN)[1], frames)
+
+
+def test_a_phones_video_is_turned_upright(tmp_path, frames):
+    write_video(tmp_path / "drive.mp4", [frame[::-1, ::-1].copy() for frame in frames], 20)
+    data = bytearray((tmp_path / "drive.mp4").read_bytes())
+    matrix = data.index(b"tkhd") + 44  # the track header's, set to half a turn
+    data[matrix : matrix + 4] = data[matrix + 16 : matrix + 20] = b"\xff\xff\0\0"
+    (tmp_path / "drive.mp4").write_bytes(data)
+    (tmp_path / "drive.csv").write_text(table("time,steering,speed", image=""))
+    assert_is_the_drive(imported(tmp_path / "drive.mp4", tmp_path, **PLAIN)[1], frames)

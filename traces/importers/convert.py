@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ from ..writer import write_tables, write_video
 from . import donkeycar, ros, sully_chen, udacity_simulator, with_table
 from .calibration import camera_for
 from .log import NO_IMAGE, Log
-from .options import SPEED_UNITS, Facts, ImportOptions
+from .options import SPEED_UNITS, Facts, ImportOptions, flag
 from .steering import Steering
 
 FORMATS = (ros, donkeycar, udacity_simulator, sully_chen, with_table)  # the least particular last
@@ -45,12 +46,21 @@ def read_log(source: Path, options: ImportOptions) -> Log:
         raise TraceError(f"{source} does not exist. Name a log: a file or its folder.")
     for kind in (with_table,) if options.csv else FORMATS:
         if found := kind.recognise(source):
+            _check_applicable(options, kind)
             log: Log = kind.read(found, options)
             return log
     raise TraceError(
         f"{source} is in no format that is known. Name one ROS bag, MCAP file, Donkeycar tub, "
         "Udacity simulator or SullyChen log, or a video or folder of images with a CSV."
     )
+
+
+def _check_applicable(options: ImportOptions, kind: ModuleType) -> None:
+    for name, value in msgspec.structs.asdict(options).items():
+        for_tables = name.endswith("_column") or name in ("video_start", "time_units")
+        misplaced = name == "rate" if kind is ros else name.endswith("_topic")
+        if value is not None and (misplaced or (for_tables and kind is not with_table)):
+            raise SettingError(f"{flag(name)} does not apply to this kind of log. Leave it out.")
 
 
 def import_log(
@@ -77,7 +87,7 @@ def import_log(
     if logged_speed:
         speed = SPEED_UNITS.get(facts.need("speed_units", "|".join(SPEED_UNITS)), 1.0)
     else:
-        speed = facts.need("speed", "M/S: the usual speed, since the log has none")
+        speed = facts.need("speed", "M/S: the usual speed; or its column, with --speed-column")
     camera = camera_for(width, height, log.intrinsics, facts, steering.vehicle.scale)
     facts.check(source)
     assert camera is not None
@@ -113,7 +123,8 @@ def import_log(
             other = "right" if facts.get("positive") == "left" else "left"
             raise TraceError(
                 f"The picture in {source} turns against the steering (correlation {check.correlation:.2f}). "
-                f"Give --positive {other}, or --force to keep the sign."
+                f"Give --positive {other}, or --force to keep the sign. If the picture is "
+                "upside down or mirrored, mend that instead."
             )
     segments = trace.motion.segments()
     return Imported(

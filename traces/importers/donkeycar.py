@@ -62,6 +62,8 @@ class _Catalogues(msgspec.Struct):
 
 
 def recognise(source: Path) -> Path | None:
+    if source.name in ("manifest.json", "meta.json"):
+        source = source.parent
     if not source.is_dir():
         return None
     records = any(source.glob("record_*.json")) or any(source.glob("catalog_*.catalog"))
@@ -75,7 +77,7 @@ def read(tub: Path, options: ImportOptions) -> Log:
     steps = np.diff([row.time for row in rows if math.isfinite(row.time)])
     untimed = not options.rate and not (len(steps) and np.median(steps) >= _QUICKEST_FRAME)
     rate = USUAL_RATE if untimed else options.rate
-    rows = timed(rows if rate else _on_one_clock(rows), tub, rate, skipped)
+    rows = timed(rows, tub, rate, skipped)
     log = of_image_files("Donkeycar tub", PRESET, rows, locator(tub), skipped)
     log.notes += [f"It has no capture times, so --rate {USUAL_RATE:g} is assumed."] * untimed
     if log.speed is None:
@@ -89,16 +91,6 @@ def read(tub: Path, options: ImportOptions) -> Log:
         around = sliding_window_view(np.pad(driven, _COASTING, "edge"), 2 * _COASTING + 1)
         log.moving = np.asarray(around.any(axis=1))
     return log
-
-
-def _on_one_clock(rows: list[Row]) -> Iterator[Row]:
-    """A car with no clock battery starts each drive in the past."""
-    shift, latest = 0.0, -math.inf
-    for row in rows:
-        if row.time + shift < latest - 1:
-            shift = latest + 1 - row.time
-        latest = max(latest, row.time + shift)
-        yield row._replace(time=row.time + shift)
 
 
 def _records(tub: Path, skipped: Counter[str]) -> Iterator[_Record]:

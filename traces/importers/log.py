@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +11,10 @@ import numpy as np
 
 from ...runtime.arrays import Floats, Mask, Pixels
 from ...runtime.errors import TraceError
+from ..trace import MAX_GAP
 from .calibration import Intrinsics
 from .options import ImportOptions
-from .pictures import read_picture
+from .pictures import by_number, last_number, read_picture
 
 BROKEN_LINE, NO_IMAGE = "broken lines", "missing or broken images"
 
@@ -49,34 +50,52 @@ class Row(NamedTuple):
     image: str
 
 
-def timed(
-    rows: Iterable[Row], source: Path, rate: float | None, skipped: Counter[str]
-) -> list[Row]:
-    """The sound rows in order of time, which `rate` replaces if it is given."""
-    listed = [row._replace(time=row.number / rate) for row in rows] if rate else list(rows)
-    has_speed = any(math.isfinite(row.speed) for row in listed)
-    sound = [
-        row
-        for row in listed
-        if math.isfinite(row.time + row.steering + (row.speed if has_speed else 0))
-    ]
-    ordered = sorted({row.time: row for row in reversed(sound)}.values(), key=lambda row: row.time)
+def in_order(rows: list[Row]) -> list[Row]:
+    """Undoes a spreadsheet's sorting, and numbers the rows: by their images where those count up."""
+
+    def steps_back(order: list[Row]) -> int:
+        return int(np.sum(np.diff([row.time for row in order if math.isfinite(row.time)]) < 0))
+
+    by_name = sorted(rows, key=lambda row: by_number(row.image))
+    steps = np.diff([last_number(row.image) for row in by_name if row.image])
+    counted = len(steps) > 0 and steps.min() > 0 and np.median(steps) == 1
+    best = min([by_name] * bool(counted) + [rows, rows[::-1], by_name], key=steps_back)
+    if counted and best is by_name:
+        return [row._replace(number=last_number(row.image)) for row in best]
+    return [row._replace(number=number) for number, row in enumerate(best)]
+
+
+def timed(rows: list[Row], source: Path, rate: float | None, skipped: Counter[str]) -> list[Row]:
+    """The sound rows, on one rising clock. `rate` replaces their times."""
+    listed = [row._replace(time=row.number / rate) for row in rows] if rate else rows
+    sound = [row for row in listed if math.isfinite(row.time + row.steering)]
     skipped[BROKEN_LINE] += len(listed) - len(sound)
-    skipped["repeated times"] += len(sound) - len(ordered)
-    if len(sound) < 2 or len(sound) < skipped[BROKEN_LINE]:
+    # So many are no accident, and may be all the turns to one side.
+    if len(sound) < 2 or skipped[BROKEN_LINE] > len(sound) / 4:
         raise TraceError(
-            f"{source}: {len(sound)} lines can be read, and {skipped[BROKEN_LINE]} cannot. Check "
-            "that it is UTF-8, and has a time (or give --rate) and a steering value on each line."
+            f"{source}: {len(sound)} lines can be read, and {skipped[BROKEN_LINE]} cannot. Each needs a "
+            "time (or give --rate), and its steering as a plain number such as -0.25, in UTF-8."
         )
-    if 2 * len(ordered) < len(sound):
-        raise TraceError(f"{source}: most lines share their time with another. Give --rate.")
-    return ordered
+    kept, shift, restarts = list[Row](), 0.0, 0
+    for row in sound:
+        latest = kept[-1].time if kept else -math.inf
+        if row.time + shift < latest - MAX_GAP:  # a new drive, on a clock that has started again
+            shift, restarts = latest + 1 - row.time, restarts + 1
+        if row.time + shift > latest:
+            kept.append(row._replace(time=row.time + shift))
+    skipped["repeated times"] += len(sound) - len(kept)
+    if 2 * len(kept) < len(sound) or restarts > 1 + len(sound) / 20:
+        raise TraceError(
+            f"{source}: its times keep repeating or running backwards. Sort its rows by time, or give --rate."
+        )
+    return kept
 
 
 def series(rows: list[Row]) -> tuple[Series, Series | None]:
-    """Steering and speed."""
+    """Steering and speed. The speed may be on only some of the rows."""
     times, steering, speeds = np.array([row[1:4] for row in rows]).T
-    return Series(times, steering), Series(times, speeds) if np.isfinite(speeds[0]) else None
+    known = np.isfinite(speeds)
+    return Series(times, steering), Series(times[known], speeds[known]) if known.any() else None
 
 
 def of_image_files(

@@ -37,6 +37,7 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     units: SteeringUnits | None = None
     positive: Literal["left", "right"] | None = None
+    steering_centre: float = 0.0  # the value for straight ahead
     speed: float | None = None  # m/s, throughout
     speed_units: Literal["m/s", "km/h", "mph"] | None = None
     rate: float | None = None  # Hz, in place of the log's times

@@ -24,13 +24,19 @@ def inside(folder: Path, path: Path) -> bool:
     return os.path.isfile(path) and path.resolve().is_relative_to(folder.resolve())  # noqa: PTH113  (any text is safe to ask about)
 
 
+def by_number(name: str) -> list[tuple[int, str]]:
+    """A key that sorts 9 before 10."""
+    parts = re.findall(r"[0-9]{1,30}|[^0-9]+", name.lower())
+    return [(int(part), "") if part[0] in "0123456789" else (-1, part) for part in parts]
+
+
+def last_number(name: str) -> int:
+    """-1 if it has none."""
+    return next((number for number, _ in reversed(by_number(name)) if number >= 0), -1)
+
+
 def own_files(folder: Path) -> Iterator[Path]:
     """In the order that a person would number them, without hidden ones."""
-
-    def by_number(name: str) -> list[tuple[int, str]]:
-        parts = re.findall(r"[0-9]+|[^0-9]+", name.lower())
-        return [(int(part), "") if part[0] in "0123456789" else (-1, part) for part in parts]
-
     names = sorted((path.name for path in folder.iterdir()), key=by_number)
     return (folder / name for name in names if name[0] != "." and inside(folder, folder / name))
 

@@ -61,17 +61,20 @@ class Steering:
         else:
             lock = facts.get("full_lock")
 
-        gain = None
+        gain, self._centre = None, facts.options.steering_centre
         if by_angle:
             per_radian = math.degrees(1) if self._units.endswith("deg") else 1.0
             per_radian *= ratio if "steering-wheel" in self._units else 1.0
             gain = self._sign * (
                 math.degrees(1) / lock if self._units == "normalised" else per_radian
             )
-        self.vehicle = Vehicle(wheelbase, ratio, scale, lock and math.radians(lock), gain)
+        self.vehicle = Vehicle(
+            wheelbase, ratio, scale, lock and math.radians(lock), gain, self._centre * by_angle
+        )
 
     def yaw_rates(self, values: Floats, speeds: Floats) -> Floats:
         """In rad/s, positive left."""
+        values = values - self._centre
         if self.vehicle.steering_gain is not None:
             angles = values / self.vehicle.steering_gain
             if np.quantile(np.abs(angles), 0.95) > _STRAIGHTER_THAN:

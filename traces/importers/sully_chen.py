@@ -41,6 +41,7 @@ def read(table: Path, options: ImportOptions) -> Log:
             rows.append(Row(int(number), time, parse_number(angle), math.nan, image))
         elif rows:
             skipped[BROKEN_LINE] += 1
+    rows.sort()
     untimed = not options.rate and all(math.isnan(row.time) for row in rows)
     rows = timed(rows, table, USUAL_RATE if untimed else options.rate, skipped)
     log = of_image_files("SullyChen", PRESET, rows, locator(table.parent), skipped)

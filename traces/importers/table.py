@@ -10,7 +10,7 @@ import numpy as np
 
 from ...runtime.errors import SettingError, TraceError
 from ..tables import parse_number, read_rows
-from .log import Row
+from .log import Row, in_order
 from .options import TIME_UNITS, ImportOptions
 from .pictures import IMAGE_SUFFIXES, own_files
 
@@ -18,7 +18,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _WORDS = {
     "time": {"time", "timestamp", "stamp", "t", "datetime", "date", "seconds"},
     "image": {"image", "img", "file", "filename", "path", "frame", "center"},
-    "steering": {"steering", "steer", "angle", "curvature", "yaw"},
+    "steering": {"steering", "steer", "angle", "curvature", "yawrate", "angular"},
     "speed": {"speed", "velocity", "vel", "v"},
 }
 _DATE = re.compile(
@@ -45,20 +45,30 @@ def parse_time(cell: str) -> float:
     return start.timestamp() + parse_number(match[6])
 
 
+def is_image(cell: str) -> bool:
+    return cell.strip().lower().endswith(IMAGE_SUFFIXES)
+
+
+def _words(name: str) -> set[str]:
+    words = re.findall(r"[A-Z]?[a-z]+", name.lower() if name.isupper() else name)
+    return {word.lower() for word in words} | {"".join(words).lower()}
+
+
+def _header_likeness(names: list[str]) -> tuple[bool, int]:
+    known = set().union(*_WORDS.values())
+    return sum(map(bool, names)) > 1 or not names, sum(bool(_words(name) & known) for name in names)
+
+
 class Table:
     def __init__(self, path: Path, options: ImportOptions) -> None:
         self.path, self._options = path, options
         self._header: list[str] = []
         for self._first_line, first in read_rows(path, "replace"):
-            if sum(map(bool, first)) > 1 and any(
-                math.isfinite(parse_number(cell)) for cell in first
-            ):
+            if sum(math.isfinite(parse_time(cell)) or is_image(cell) for cell in first) > 1:
                 break
-            self._header = (
-                [cell.strip("# \t") for cell in first]
-                if sum(map(bool, first)) > 1
-                else self._header
-            )
+            # Titles and rows of units come before the numbers too.
+            names = [cell.strip("# \t") for cell in first]
+            self._header = max(names, self._header, key=_header_likeness)
         else:
             raise TraceError(f"{path} has no row of numbers. Save it as CSV in UTF-8.")
         self._width = len(self._header or first)
@@ -73,6 +83,14 @@ class Table:
     def has(self, role: str) -> bool:
         return self._places[role] is not None
 
+    def choices(self) -> str:
+        named = (
+            f"--{role}-column {self._header[place] if place < len(self._header) else place + 1!r}"
+            for role, place in self._places.items()
+            if place is not None
+        )
+        return f"Its columns are {' '.join(named)}."
+
     def _ask(self, role: str) -> str:
         choices = ", ".join(self._header) or f"1 to {self._width}"
         return f"Give --{role}-column: one of {choices}."
@@ -85,25 +103,16 @@ class Table:
             if given.isdecimal() and 0 < int(given) <= self._width:
                 return int(given) - 1
             raise SettingError(f"{self.path} has no column {given!r}. {self._ask(role)}")
-        words = [
-            set(re.findall(r"[A-Z]?[a-z]+", name if not name.isupper() else name.lower()))
-            for name in self._header
-        ]
-        found = [
-            place
-            for place, own in enumerate(words)
-            if {word.lower() for word in own} & _WORDS[role]
-        ]
+        words = list(map(_words, self._header))
+        found = [place for place, own in enumerate(words) if own & _WORDS[role]]
+        if role == "speed":  # angular_velocity is none
+            found = [place for place in found if not words[place] & _WORDS["steering"]]
         if role == "image":
-            files = [
-                place
-                for place, cell in enumerate(first)
-                if cell.strip().lower().endswith(IMAGE_SUFFIXES)
-            ]
             numbers = [
                 place for place in found if place < len(first) and first[place].strip().isdecimal()
             ]
-            found = files or [place for place in numbers if not words[place] & _WORDS["time"]]
+            found = [place for place, cell in enumerate(first) if is_image(cell)]
+            found = found or [place for place in numbers if not words[place] & _WORDS["time"]]
         if len(found) > 1:
             raise SettingError(
                 f"Several columns of {self.path} could be the {role}. {self._ask(role)}"
@@ -112,7 +121,7 @@ class Table:
 
     def rows(self) -> tuple[list[Row], str]:
         """Every row, broken ones included, with times in seconds; and the times' units."""
-        rows = list(self._read())
+        rows = in_order(list(self._read()))
         if self._options.rate or not self.has("time"):
             return rows, "s"
         steps = np.diff(np.unique([row.time for row in rows if math.isfinite(row.time)]))

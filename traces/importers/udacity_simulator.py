@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...runtime.errors import TraceError
 from ..tables import parse_number, read_rows
-from .log import Log, Row, of_image_files, timed
+from .log import Log, Row, in_order, of_image_files, timed
 from .options import ImportOptions
 from .pictures import locator
 from .table import tables_in
@@ -39,7 +39,7 @@ def recognise(source: Path) -> Path | None:
 
 def read(table: Path, options: ImportOptions) -> Log:
     skipped: Counter[str] = Counter()
-    rows = timed(_rows(table), table, options.rate, skipped)
+    rows = timed(in_order(list(_rows(table))), table, options.rate, skipped)
     return of_image_files("Udacity simulator", PRESET, rows, locator(table.parent), skipped)
 
 

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from ...runtime.arrays import Pixels
 from ...runtime.errors import SettingError, TraceError
 from .log import Log, Row, of_image_files, series, timed
 from .options import TIME_UNITS, ImportOptions
-from .pictures import IMAGE_SUFFIXES, locator, own_files, subfolders
-from .table import Table, tables_in
+from .pictures import IMAGE_SUFFIXES, last_number, locator, own_files, subfolders
+from .table import Table, is_image, tables_in
 
 _VIDEO_SUFFIXES = (
     ".mp4",
@@ -63,7 +64,7 @@ def read(source: Path, options: ImportOptions) -> Log:
     if source.suffix.lower() in _VIDEO_SUFFIXES and source.is_file():
         videos = [source]
     else:
-        named = any(row.image.lower().endswith(IMAGE_SUFFIXES) for row in rows)
+        named = any(is_image(row.image) for row in rows)
         videos = [] if named else _with_suffix(folder, _VIDEO_SUFFIXES)
     if not videos:
         log = _of_images(folder, table, rows, options, skipped)
@@ -71,6 +72,7 @@ def read(source: Path, options: ImportOptions) -> Log:
         log = _of_video(video, table, rows, options, TIME_UNITS[time_units], skipped)
     else:
         raise SettingError(f"{folder} holds several videos. Name one of them, and not the folder.")
+    log.notes.insert(0, table.choices())
     if time_units != "s" and not options.time_units:
         log.notes.append(f"From their spacing, its times are in {time_units}.")
     return log
@@ -81,7 +83,7 @@ def _of_images(
 ) -> Log:
     if not (table.has("time") or options.rate):
         raise SettingError(f"{table.path} has no times. Give --rate, or --time-column.")
-    if not any(row.image.lower().endswith(IMAGE_SUFFIXES) for row in rows):
+    if not any(is_image(row.image) for row in rows):
         albums = [
             found
             for place in (folder, *subfolders(folder))
@@ -93,9 +95,14 @@ def _of_images(
             )
         names = [str(image.relative_to(folder)) for image in albums[0]]
         if table.has("image"):  # by number
-            digits = ("".join(filter(str.isdecimal, image.stem)).lstrip("0") for image in albums[0])
-            numbered = dict(zip(digits, names, strict=True))
-            rows = [row._replace(image=numbered.get(row.image.lstrip("0"), "")) for row in rows]
+            numbered = {last_number(name): name for name in names}
+            listed = [last_number(row.image) for row in rows]
+            # One may count from 0 and the other from 1.
+            shift = min(numbered) - min(listed)
+            shift *= max(numbered) - max(listed) == shift
+            rows = [
+                row._replace(image=numbered.get(last_number(row.image) + shift, "")) for row in rows
+            ]
         elif len(names) == len(rows):
             rows = [row._replace(image=name) for row, name in zip(rows, names, strict=True)]
         else:
@@ -146,10 +153,16 @@ def _of_video(
         number / options.rate if options.rate else (stamp - stamps[0]) * tick
         for number, stamp in enumerate(stamps)
     ]
+    notes = []
+    if options.video_start is not None and (options.rate or not (tick and table.has("time"))):
+        raise SettingError(
+            "--video-start needs times in both the table and the video, and no --rate."
+        )
     if options.video_start is None and (table.has("image") or len(rows) == len(stamps)):
         if table.has("image"):
             numbers = [int(row.image) if row.image.isdecimal() else -1 for row in rows]
-            first = int(0 not in numbers and max(numbers) == len(stamps))  # counted from 1
+            first = int(0 not in numbers and max(numbers) == len(stamps))
+            notes.append(f"Its frame numbers are taken to count from {first}.")
             rows = [
                 row._replace(number=number - first)
                 for row, number in zip(rows, numbers, strict=True)
@@ -160,9 +173,7 @@ def _of_video(
             listed = [row._replace(time=elapsed[row.number]) for row in listed]
         rows = timed(listed, table.path, options.rate, skipped)
         times = {row.number: row.time for row in rows}
-    elif (
-        options.video_start is not None and table.has("time") and any(elapsed) and not options.rate
-    ):
+    elif options.video_start is not None:
         rows = timed(rows, table.path, None, skipped)
         times = dict(enumerate(options.video_start * time_unit + each for each in elapsed))
     else:
@@ -172,7 +183,13 @@ def _of_video(
         )
     frames = _frames(video, stamps if tick else [], times)
     return Log(
-        "video with a CSV", ImportOptions(), *series(rows), frames, len(times), skipped=skipped
+        "video with a CSV",
+        ImportOptions(),
+        *series(rows),
+        frames,
+        len(times),
+        skipped=skipped,
+        notes=notes,
     )
 
 
@@ -193,8 +210,8 @@ def _frames(
                     number = count if counted else numbers.get(frame.pts or 0, -1)
                     count += 1
                     if number in times and not frame.is_corrupt:
-                        yield (
-                            times.pop(number),
-                            converter.reformat(frame, format="rgb24").to_ndarray(),
-                        )
+                        picture = converter.reformat(frame, format="rgb24").to_ndarray()
+                        # Phones store the picture as the sensor lay, and say how to turn it.
+                        upright = np.rot90(picture, round(frame.rotation / 90))
+                        yield times.pop(number), np.ascontiguousarray(upright)
     yield from ((time, None) for time in times.values())
