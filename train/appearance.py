@@ -30,11 +30,11 @@ class _Draw:
     def normal(self, *shape: int) -> Tensor:
         return self._tensor(self.random.standard_normal(shape, np.float32))
 
-    def field(self, finest: float, coarsest: float, channels: int = 1) -> Tensor:
+    def field(self, finest: float, coarsest: float) -> Tensor:
         """Smooth noise whose patches are that many pixels high, and as many wide."""
         high, wide = np.exp(self.random.uniform(math.log(finest), math.log(coarsest), 2))
         cells = math.ceil(VIEW_HEIGHT / high) + 1, math.ceil(VIEW_WIDTH / wide) + 1
-        coarse = self.normal(self.count, channels, *cells)
+        coarse = self.normal(self.count, 1, *cells)
         return functional.interpolate(
             coarse, (VIEW_HEIGHT, VIEW_WIDTH), mode="bilinear", align_corners=True
         )
@@ -52,11 +52,6 @@ def _lighting(views: Tensor, draw: _Draw) -> Tensor:
 def _veils(views: Tensor, draw: _Draw) -> Tensor:
     cover = (draw.field(6, 80) * draw.uniform(0, 0.45) + draw.uniform(-0.2, 0.5)).clamp(0, 0.9)
     return views.lerp(draw.colour(), cover)
-
-
-def _clutter(views: Tensor, draw: _Draw) -> Tensor:
-    where = draw.field(1.2, 8) + 0.5 * draw.field(10, 60) - draw.uniform(0.5, 1.8)
-    return views.lerp(draw.colour(), (3 * where).clamp(0, 1) * draw.uniform(0.4, 1))
 
 
 def _styles(views: Tensor, draw: _Draw) -> Tensor:
@@ -84,7 +79,6 @@ def _noise(views: Tensor, draw: _Draw) -> Tensor:
 
 # In the order that light meets them.
 LOOKS: dict[str, Callable[[Tensor, _Draw], Tensor]] = {
-    "clutter": _clutter,
     "styles": _styles,
     "veils": _veils,
     "lighting": _lighting,

@@ -36,7 +36,6 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     # The share of views that each of `appearance.LOOKS` changes.
     lighting: float = 0.0
     veils: float = 0.0
-    clutter: float = 0.0
     styles: float = 0.0
     blur: float = 0.0
     noise: float = 0.0
@@ -74,8 +73,13 @@ RECIPES = {
         steps=5000,
         weight_decay=0.0,
         head="spatial",
-        mirror=True,
         bend_weight=3.0,
+        camera_shake=1.0,
+        lighting=0.5,
+        veils=0.25,
+        styles=0.3,
+        blur=0.15,
+        noise=0.3,
     ),
 }
 
