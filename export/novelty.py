@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.camera import VIEW_SHAPE
+from ..runtime.camera import VIEW_HEIGHT, VIEW_SHAPE, VIEW_WIDTH
 from ..runtime.progress import Progress
 from ..train.machine import mixed_precision
 from ..train.models import SteeringNetwork
@@ -20,7 +20,7 @@ from ..train.samples import Samples
 
 VIEWS = 2048  # of training, and half as many of each kind of validation
 MAX_FEATURES = 128  # of the channels, so that a large model pays no more
-_CELL = (16, 40)  # pixels
+_ROWS, _COLUMNS = 3, 4  # of the grid
 SHRINKAGE = 0.02  # of each variance; it keeps rounding from looking novel
 PLAIN_QUANTILE, AUGMENTED_QUANTILE = 0.995, 0.9
 
@@ -42,10 +42,11 @@ class WithNovelty(nn.Module):
     def describe(self, image: Tensor) -> tuple[Tensor, Tensor]:
         features = self.network.features(image)
         means = features.float().mean(dim=(2, 3))
-        cells = nn.functional.avg_pool2d(image.float().permute(0, 3, 1, 2), _CELL)
-        return self.network.steer(features), torch.cat(
-            [means[:, :MAX_FEATURES], cells.flatten(1) / 255], dim=1
-        )
+        # In two steps, which follow the pixels' order in memory.
+        bands = image.float().reshape(-1, _ROWS, VIEW_HEIGHT // _ROWS, 3 * VIEW_WIDTH).mean(dim=2)
+        cells = bands.reshape(-1, _ROWS * _COLUMNS, VIEW_WIDTH // _COLUMNS, 3).mean(dim=2)
+        colours = cells.flatten(1) / 255
+        return self.network.steer(features), torch.cat([means[:, :MAX_FEATURES], colours], dim=1)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         curvature, description = self.describe(image)
