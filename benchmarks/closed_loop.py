@@ -55,7 +55,7 @@ class Controls(msgspec.Struct, frozen=True):
 class ControlledScore(Score, frozen=True, kw_only=True):
     controls: Controls
     control_departures: Controls
-    unfamiliar: Unfamiliar
+    unfamiliar: Unfamiliar | None  # None for a model with no novelty score
 
 
 class DriveResult(ControlledScore, frozen=True, kw_only=True):
@@ -136,7 +136,9 @@ def drive(
                 outcomes.take(chosen),
                 rules,
                 [policy.unfamiliar[episode] for episode in chosen.tolist()],
-            ),
+            )
+            if policy.scored_novelty
+            else None,
         )
 
     driven_in = conditions[road.stretch_index[road.nearest_frames(starts.distance)]]

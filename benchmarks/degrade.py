@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from ..runtime.arrays import Pixels
+from ..runtime.errors import SteerlineError
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import staged_file
 from ..sim_bridge import EpisodeRules, ViewSynthesis
@@ -21,12 +22,16 @@ class Point(msgspec.Struct, frozen=True):
     strength: float
     crashes: int
     departures: int
-    unfamiliar_share: float  # of the frames
+    unfamiliar_share: float | None  # of the frames
 
 
 class Breaking(msgspec.Struct, frozen=True):
     breaks_at: float | None
     points: list[Point]
+
+    @property
+    def verdict(self) -> str:
+        return "holds" if self.breaks_at is None else f"breaks at {self.breaks_at:g}"
 
 
 class DegradeResult(DriveResult, frozen=True, kw_only=True):
@@ -65,17 +70,23 @@ def drive_degraded(
 
     first = drive_by(rules=rules, progress=progress)
     clean, found = first.result, {}
+    if 2 * clean.crashes > clean.episodes:
+        raise SteerlineError(
+            f"{clean.crashes} of {clean.episodes} episodes crash on the clean picture, so there is "
+            "nothing left to break. Use a bundle that drives this road."
+        )
+    allowed = clean.crashes + BROKEN_SHARE * clean.episodes
 
     def point(strength: float, result: DriveResult) -> Point:
-        return Point(strength, result.crashes, result.departures, result.unfamiliar.frame_share)
+        share = result.unfamiliar.frame_share if result.unfamiliar else None
+        return Point(strength, result.crashes, result.departures, share)
 
     for kind in kinds:
         points = [point(0.0, clean)]
         for strength in STRENGTHS:
             points.append(point(strength, drive_with(Degradation(kind, strength))))
-            if 2 * points[-1].crashes > clean.episodes:
+            if points[-1].crashes > max(allowed, clean.episodes / 2):
                 break
-        allowed = clean.crashes + BROKEN_SHARE * clean.episodes
         found[kind] = Breaking(
             next((each.strength for each in points if each.crashes > allowed), None), points
         )
@@ -91,7 +102,7 @@ def plot_breaking_points(result: DegradeResult, view: Pixels, path: Path) -> Non
     grid = figure.subplots(len(result.degradations), 2, squeeze=False, width_ratios=(2, 3))
     for (curves, pictures), (kind, breaking) in zip(grid, result.degradations.items(), strict=True):
         strengths, crashes, departures, unfamiliar = np.array(
-            list(map(msgspec.structs.astuple, breaking.points))
+            list(map(msgspec.structs.astuple, breaking.points)), float
         ).T
         curves.plot(
             strengths, 100 * crashes / result.episodes, "o-", color="tab:red", label="crashes"
@@ -112,8 +123,9 @@ def plot_breaking_points(result: DegradeResult, view: Pixels, path: Path) -> Non
             ls=":",
             label="crashes with no steering",
         )
-        verdict = "holds" if breaking.breaks_at is None else f"breaks at {breaking.breaks_at:g}"
-        curves.set(title=f"{kind}: {verdict}", xlim=(-0.03, 1.03), ylim=(-4, 104), ylabel="%")
+        curves.set(
+            title=f"{kind}: {breaking.verdict}", xlim=(-0.03, 1.03), ylim=(-4, 104), ylabel="%"
+        )
         shown = [
             view,
             *(

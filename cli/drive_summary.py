@@ -56,7 +56,7 @@ def describe_drive(result: "DriveResult") -> None:
                 own.departures,
                 own.controls.expert,
                 own.controls.straight,
-                f"{own.unfamiliar.frame_share:.0%}",
+                f"{own.unfamiliar.frame_share:.0%}" if own.unfamiliar else "no score",
             )
             for name, own in scores.items()
         ],
@@ -103,8 +103,8 @@ def describe_breaking_points(result: "DegradeResult") -> None:
         rows.append(
             (
                 kind,
-                *(crashes.get(strength, "") for strength in STRENGTHS),
-                breaking.breaks_at or "holds",
+                *(crashes.get(strength, "not run") for strength in (0, *STRENGTHS)),
+                breaking.verdict,
             )
         )
-    print_table(("crashes at strength", *map(str, STRENGTHS), "breaks at"), rows)
+    print_table(("crashes at strength", "0", *map(str, STRENGTHS), ""), rows)

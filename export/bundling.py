@@ -161,10 +161,9 @@ def _gated(
         )
     lower = [variant if variant.rejected else gate.judge(variant) for variant in written[2:]]
     variants = (float32, gate.judge(_BFLOAT16, None if all_variants else lower[0]), *lower)
+    expected = {"curvature": gate.reference[:PROBES], "novelty": gate.novelties[:PROBES]}
     judged = msgspec.structs.replace(draft, variants=variants)
-    return _seal(
-        folder, judged, probes, gate.reference[:PROBES], training.typical_view(), tensorrt, progress
-    )
+    return _seal(folder, judged, probes, expected, training.typical_view(), tensorrt, progress)
 
 
 def export_untrained(
@@ -204,7 +203,13 @@ def export_untrained(
             checksums={},
         )
         manifest = _seal(
-            folder, draft, probes, network.predict(probes), probes[0], tensorrt, progress
+            folder,
+            draft,
+            probes,
+            {"curvature": network.predict(probes)},
+            probes[0],
+            tensorrt,
+            progress,
         )
     return Bundle(Path(out), manifest)
 
@@ -264,18 +269,20 @@ def _seal(
     folder: Path,
     draft: Manifest,
     probes: Pixels,
-    expected: Floats,
+    expected: dict[str, Floats],
     typical: Pixels,
     tensorrt: TensorRtTarget | None,
     progress: Progress,
 ) -> Manifest:
-    engines = tensorrt.build(folder, draft, probes, expected, progress) if tensorrt else ()
+    engines = (
+        tensorrt.build(folder, draft, probes, expected["curvature"], progress) if tensorrt else ()
+    )
     served = {variant.file for variant in draft.variants if not variant.rejected}
     served |= {engine.file for engine in engines if not engine.rejected}
     for path in list(folder.iterdir()):
         if path.name not in served:
             path.unlink()
-    np.savez_compressed(folder / PROBES_FILE, image=probes, curvature=expected, typical=typical)
+    np.savez_compressed(folder / PROBES_FILE, image=probes, typical=typical, **expected)  # type: ignore[arg-type]
     manifest = msgspec.structs.replace(draft, engines=engines, checksums=_checksums(folder))
     write_document(folder / MANIFEST_FILE, manifest)
     return manifest

@@ -15,7 +15,7 @@ from ..runtime.engines.open_vino import OpenVinoEngine
 from ..runtime.errors import EngineError
 from ..runtime.hardware import usable_cores
 from ..runtime.manifest import Evidence, Manifest, PairedEpisodes, Precision, Variant
-from ..runtime.parity import OutputError
+from ..runtime.parity import OutputError, novelty_objection
 from ..runtime.pilot import Pilot
 from ..runtime.progress import Progress
 from ..sim_bridge import (
@@ -33,7 +33,6 @@ VIEWS = 2000
 EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m, for a road car
-MAX_NOVELTY_ERROR = 0.05
 
 _BATCH = 25
 _VIEWS_AT_ONCE = 200
@@ -72,13 +71,6 @@ def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
     return ""
 
 
-def novelty_objection(novelties: Floats, reference: Floats) -> str:
-    errors = np.abs(novelties - reference)[np.isfinite(reference)]
-    if len(errors) and not errors.mean() <= MAX_NOVELTY_ERROR:
-        return f"its novelty is {errors.mean():.2f} off on average, above {MAX_NOVELTY_ERROR:g}"
-    return ""
-
-
 class Gate:
     """Judges the variants that `draft` lists in `folder`, on road that training never saw."""
 
@@ -94,7 +86,7 @@ class Gate:
         self._view_seconds: dict[Precision, float] = {}
         self._float32 = self._engine(draft.variant("float32"))
         self.views: Pixels = held_out.plain(VIEWS, seed=1)[0]
-        self.reference, self._novelties = self._outputs(self._float32)
+        self.reference, self.novelties = self._outputs(self._float32)
 
     def judge_float32(self, original: Floats) -> Variant:
         """`original` holds the network's own answers to the first views."""
@@ -119,7 +111,7 @@ class Gate:
             return judged(None, reason)
         curvatures, novelties = self._outputs(engine)
         error = OutputError.between(curvatures, self.reference)
-        if objection := error.objection(precision) or novelty_objection(novelties, self._novelties):
+        if objection := error.objection(precision) or novelty_objection(novelties, self.novelties):
             return judged(Evidence(BulkEngine.name, VIEWS, error), objection)
         baseline, result = self._float32_score, self._drive(engine)
         paired = PairedEpisodes(

@@ -66,6 +66,11 @@ class Bundle:
         with np.load(self.folder / PROBES_FILE) as probes:
             return probes["image"], probes["curvature"]
 
+    def probe_novelties(self) -> Floats:
+        """What float32 gave for those views; NaN for a model with no such score."""
+        with np.load(self.folder / PROBES_FILE) as probes:
+            return np.asarray(probes.get("novelty", np.nan * probes["curvature"]))
+
     def typical_view(self) -> Pixels:
         """A recorded view of a straight road: what the camera's own should resemble."""
         with np.load(self.folder / PROBES_FILE) as probes:

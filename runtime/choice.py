@@ -18,7 +18,7 @@ from .errors import EngineError
 from .hardware import this_machine, usable_cores
 from .manifest import Precision
 from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, rehearsal_passes
-from .parity import OutputError
+from .parity import OutputError, novelty_objection
 from .storage import cache_folder, write_document
 
 SCREENING_FRAMES = 3
@@ -160,4 +160,6 @@ def _ranked(engines: dict[EngineSpec, Engine], views: Pixels, timer: Timer) -> l
 def _probe(bundle: Bundle, engine: Engine, views: Pixels, expected: Floats) -> str:
     if not bundle.manifest.trained:
         return ""
-    return OutputError.between(engine.run(views), expected).objection(engine.spec.precision)
+    curvatures, novelties = engine.infer(views)
+    objection = OutputError.between(curvatures, expected).objection(engine.spec.precision)
+    return objection or novelty_objection(novelties, bundle.probe_novelties())

@@ -8,6 +8,7 @@ from .arrays import Floats
 FLOAT32_TOLERANCE = 1e-5  # 1/m
 MAX_RMS_SHARE = 0.05
 MAX_LARGEST_SHARE = 0.25
+MAX_NOVELTY_ERROR = 0.05
 _NOT_FINITE = 1e9  # JSON has no infinity
 
 
@@ -44,3 +45,11 @@ class OutputError(msgspec.Struct, frozen=True):
                 share = error / max(self.spread, 1e-12)
                 return f"its {name} error is {share:.1%} of the output's spread, above {bound:.0%}"
         return ""
+
+
+def novelty_objection(novelties: Floats, reference: Floats) -> str:
+    """`reference` is NaN for a model with no such score."""
+    errors = np.abs(novelties - reference)[np.isfinite(reference)]
+    if len(errors) and not errors.mean() <= MAX_NOVELTY_ERROR:
+        return f"its novelty is {errors.mean():.2f} off on average, above {MAX_NOVELTY_ERROR:g}"
+    return ""

@@ -97,7 +97,7 @@ class Stream:
         self._curvature: float | None = None
         self._steered_at = -math.inf
         self._commanded_at = -math.inf  # held commands included
-        self._novel_for = 0.0  # s
+        self._novel_for: float | None = None  # s
 
     def objection(self, view: Pixels, info: FrameInfo, now: float | None = None) -> str:
         """Why this frame must not be steered on, or "" if it may be. `now` is our own real time."""
@@ -149,17 +149,26 @@ class Stream:
         )
         self._curvature = curvature
         self._steered_at, self._commanded_at = info.captured_at + info.age, info.captured_at
-        if novelty is not None:
-            # A pause is no evidence, so a frame counts for no longer than one may be old.
-            step = math.copysign(min(elapsed, self.limits.max_frame_age), novelty - 1)
-            self._novel_for = min(max(self._novel_for + step, 0.0), UNFAMILIAR_MEMORY)
         status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
-        if novelty is not None and self._novel_for >= UNFAMILIAR_AFTER:
+        if self._stays_novel(novelty, elapsed, alone=info.stream is None):
             status, reason = (
                 Status.UNFAMILIAR,
                 "the scene is unlike the training data" + f"; {reason}" * bool(reason),
             )
         return self._command(curvature, info, status, reason, novelty)
+
+    def _stays_novel(self, novelty: float | None, elapsed: float, *, alone: bool) -> bool:
+        if novelty is None and self._novel_for is None:  # the model has no such score
+            return False
+        novel = novelty is None or novelty > 1
+        if self._novel_for is None:
+            self._novel_for = 0.0
+            return novel and alone
+        step = min(elapsed, self.limits.max_frame_age)  # a pause is no evidence
+        self._novel_for = min(
+            max(self._novel_for + (step if novel else -step), 0.0), UNFAMILIAR_MEMORY
+        )
+        return self._novel_for >= UNFAMILIAR_AFTER
 
     def miss(self, reason: str, info: FrameInfo) -> Command:
         """The command for a frame that gave no answer."""

@@ -53,6 +53,7 @@ class DriverPolicy:
         degradation: Degradation | None = None,
     ) -> None:
         self._degradation = degradation
+        self.scored_novelty = False
         # For each episode that had any, the steps whose command was `unfamiliar`.
         self.unfamiliar: defaultdict[int, list[int]] = defaultdict(list)
         self._driver, self._camera_faults = driver, camera_faults
@@ -76,6 +77,7 @@ class DriverPolicy:
         self.statuses.update(command.status.value for command in commands)
         self.statuses.update(["dropped"] * (len(arriving) - len(commands)))
         for episode, command in zip(episodes.tolist(), commands, strict=True):
+            self.scored_novelty |= command.novelty is not None
             if command.status is Status.UNFAMILIAR:
                 self.unfamiliar[episode].append(tick.step)
         curvatures = np.full(len(arriving), np.nan)

@@ -30,7 +30,7 @@ class Unfamiliar(msgspec.Struct, frozen=True):
     """How well that status foretold the crashes."""
 
     frame_share: float
-    crashes_foretold: int  # at least `WARNING_TIME` before
+    crashes_foretold: int  # it was on between one and two seconds before
     in_good_episodes: int  # those with no crash in which it came at all
 
 
@@ -39,12 +39,16 @@ def score_unfamiliar(
 ) -> Unfamiliar:
     """`steps` holds, for each episode, those whose command had that status."""
     lengths = np.isfinite(outcomes.distances).sum(axis=1)
-    firsts = np.array([own[0] if own else np.inf for own in steps])
-    foretold = lengths - firsts >= WARNING_TIME * rules.frame_rate
+    # A warning that had cleared long before the crash foretold nothing.
+    leads = [
+        (length - np.array(own)) / rules.frame_rate
+        for length, own in zip(lengths, steps, strict=True)
+    ]
+    foretold = [np.any((lead >= WARNING_TIME) & (lead <= 2 * WARNING_TIME)) for lead in leads]
     return Unfamiliar(
         frame_share=sum(map(len, steps)) / int(lengths.sum()),
         crashes_foretold=int(np.sum(outcomes.crashed & foretold)),
-        in_good_episodes=int(np.sum(~outcomes.crashed & np.isfinite(firsts))),
+        in_good_episodes=int(np.sum(~outcomes.crashed & list(map(bool, steps)))),
     )
 
 

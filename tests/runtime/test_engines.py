@@ -35,12 +35,12 @@ def rigged(monkeypatch, tmp_path):
     clock, costs, biases = FakeClock(), {}, {}
     for kind in [kind for kind in ENGINES.values() if not kind.on_gpu]:
 
-        def run(self, views, real=kind.run):
+        def run(self, views, real=kind.infer):
             key = (self.spec.name, self.spec.precision)
             clock.sleep(costs.get(key, 0.01))
             return real(self, views) + biases.get(key, 0)
 
-        monkeypatch.setattr(kind, "run", run)
+        monkeypatch.setattr(kind, "infer", run)
     return Timer(clock, clock.sleep), costs, biases
 
 
@@ -53,10 +53,11 @@ def test_the_fastest_is_chosen_and_remembered(bundle, rigged):
     assert choose_engine(bundle, engine="openvino", timer=timer).spec.precision == "int8"
 
 
-def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged):
+@pytest.mark.parametrize("bias", [[[0.002], [0]], [[0], [0.2]]], ids=["curvature", "novelty"])
+def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged, bias):
     timer, costs, biases = rigged
     costs["openvino", "int8"], costs["openvino", "float32"] = 0.001, 0.002
-    biases["openvino", "int8"] = 0.002
+    biases["openvino", "int8"] = np.array(bias)
     assert choose_engine(bundle, timer=timer).spec.precision == "float32"
     with pytest.raises(EngineError, match="fails the probes"):
         choose_engine(bundle, engine="openvino", precision="int8", timer=timer)

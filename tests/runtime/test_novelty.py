@@ -5,9 +5,9 @@ import pytest
 from painted import command, road_frame
 
 from steerline.benchmarks import drive
-from steerline.export.gate import novelty_objection
 from steerline.runtime.camera import Vehicle
 from steerline.runtime.command import FrameInfo
+from steerline.runtime.parity import novelty_objection
 from steerline.runtime.safety import Limits, Stream
 from steerline.sim_bridge import EpisodeRules, Outcomes
 from steerline.sim_bridge.degradations import KINDS, Degradation
@@ -32,6 +32,15 @@ def test_the_status_comes_when_novelty_stays_high_and_clears_within_a_second():
     ) == {"o"}
 
 
+def test_a_lone_frame_is_judged_by_itself_and_a_lost_score_counts_as_high():
+    lone = [
+        Stream(Vehicle(), Limits()).steer(0, FrameInfo(None, 0, 0.0), each).status
+        for each in (0.9, 1.1)
+    ]
+    assert lone == ["ok", "unfamiliar"]
+    assert statuses([2.0] * 11) == statuses([0.5] + [None] * 10) == "o" * 10 + "u"
+
+
 def test_held_out_road_is_familiar_and_a_scene_with_no_road_is_not(pilot, long_trace):
     result = drive(pilot, [long_trace], episodes=10, held_out=True).result
     assert result.unfamiliar.frame_share < 0.01
@@ -39,7 +48,7 @@ def test_held_out_road_is_familiar_and_a_scene_with_no_road_is_not(pilot, long_t
     for step in range(15):
         pilot.clock.sleep(1 / 30)
         squares = np.repeat(
-            ((rows // 4 + (columns + step) // 4) % 2 * 255).astype(np.uint8)[..., None], 3, 2
+            ((rows // 12 + (columns + step) // 12) % 2 * 255).astype(np.uint8)[..., None], 3, 2
         )
         answer = pilot.steer(squares)
     assert (answer.status, answer.usable) == ("unfamiliar", True)
@@ -59,6 +68,7 @@ def test_only_a_second_of_warning_counts():
     driven[:3, 50:] = np.nan
     outcomes = Outcomes(None, driven, driven, driven, driven, np.array([True, True, True, False]))
     found = score_unfamiliar(outcomes, EpisodeRules(), [[20, 21], [21], [], [70, 71]])
+    assert not score_unfamiliar(outcomes, EpisodeRules(frame_rate=10), [[5]] * 4).crashes_foretold
     assert (found.crashes_foretold, found.in_good_episodes, found.frame_share) == (1, 1, 5 / 250)
 
 

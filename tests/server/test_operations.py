@@ -146,7 +146,7 @@ from steerline.server import ServiceSettings
 from steerline.server.serve import serve
 
 def drive(url):
-    ENGINES["openvino"].run = None
+    ENGINES["openvino"].infer = None
     with connect(url, channels="rgb", deadline=60) as driver:
         for view in Bundle.open(Path({str(bundle.folder)!r})).probes()[0][:50]:
             driver.steer(view)
