@@ -30,8 +30,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     heading_spread: float = 0.045  # rad
     look_ahead: float = 10.0  # m
     colour_jitter: float = 1.0  # 0 turns it off
-    mirror: bool = False  # half of all views; it puts the car in the other lane
-    fill_bends: bool = False  # mirror only sharp bends, and only where they mostly go one way
+    mirror: bool = False  # half of the views; it puts the car in the other lane
     bend_weight: float = 0.0  # how much more often a typical bend is sampled than a straight
     camera_shake: float = 0.0  # rows of the view, as a standard deviation
     # The share of views that each of `appearance.LOOKS` changes.
@@ -74,7 +73,6 @@ RECIPES = {
         steps=5000,
         weight_decay=0.0,
         head="spatial",
-        fill_bends=True,
         bend_weight=3.0,
         camera_shake=1.0,
         lighting=0.5,

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from ..runtime.arrays import Floats, Mask, Pixels
+from ..runtime.arrays import Floats, Pixels
 from ..runtime.errors import TraceError
 from ..runtime.hardware import usable_cores
 from ..runtime.progress import Progress, silent
@@ -20,17 +20,8 @@ from .models import SteeringNetwork
 from .recipe import Recipe
 
 _LARGEST_DRAW = 3.0  # standard deviations
-_LOPSIDED = 1.25
 _VIEWS_AHEAD = 1024
 _MAX_WORKERS = 4  # more would only queue for the interpreter
-
-
-def one_sided(turns: Floats) -> Mask:
-    """The sharp bends of a road whose sharpest go only one way."""
-    left, right = max(turns.max(), 0.0), max(-turns.min(), 0.0)
-    if max(left, right) < _LOPSIDED * min(left, right):
-        return np.zeros(len(turns), bool)
-    return np.asarray(np.sign(left - right) * turns > min(left, right) / _LOPSIDED)
 
 
 class Samples:
@@ -46,9 +37,9 @@ class Samples:
             )
         self._spacing = np.diff(road.distances, append=road.distances[-1]) * labelled
         zeros = np.zeros(len(road.distances))
-        turns = road.pursuit_curvature(Placement(road.distances, zeros, zeros), self._look_ahead)
-        bends = np.abs(turns)
-        self._mirrorable = recipe.mirror | (recipe.fill_bends & one_sided(turns * labelled))
+        bends = np.abs(
+            road.pursuit_curvature(Placement(road.distances, zeros, zeros), self._look_ahead)
+        )
         # By distance and not by frame, or slow driving would count for more.
         self._even = np.cumsum(self._spacing)
         typical_bend = max(float(bends[labelled].mean()), 1e-6)
@@ -99,8 +90,7 @@ class Samples:
         recipe = self._recipe
         random = np.random.default_rng([recipe.seed, step])
         placement, labels = self.examples(recipe.batch_size, random)
-        mirrorable = self._mirrorable[self.road.nearest_frames(placement.distance)]
-        mirrored = random.random(recipe.batch_size) < 0.5 * mirrorable
+        mirrored = random.random(recipe.batch_size) < 0.5 * recipe.mirror
         strength = recipe.colour_jitter
         jitter = Jitter.draw(recipe.batch_size, strength, random) if strength else None
         warps = self.synthesis.warps(placement, mirrored)

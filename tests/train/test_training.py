@@ -23,7 +23,7 @@ from steerline.train import Run, named_recipe, train
 from steerline.train.augment import Jitter
 from steerline.train.models.network import normalise
 from steerline.train.models.trim import trim_padding_taps
-from steerline.train.samples import Samples, one_sided
+from steerline.train.samples import Samples
 from steerline.train.split import split_road
 
 
@@ -166,9 +166,3 @@ def test_trimming_kernels_changes_no_output(rows, stride):
     trim_padding_taps(layer, sample)
     torch.testing.assert_close(layer(sample), before)
     assert layer.kernel_size[0] == min(7, 2 * rows - 1)
-
-
-def test_only_the_sharp_bends_of_a_lopsided_road_are_mirrored():
-    assert not one_sided(np.array([0.02, 0.01, 0, -0.018])).any()
-    assert one_sided(np.array([0.01, 0.001, -0.005, -0.012, -0.02])).tolist() == [0, 0, 0, 1, 1]
-    assert one_sided(np.array([0, 0.01])).tolist() == [0, 1]
