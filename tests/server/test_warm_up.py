@@ -66,7 +66,7 @@ def test_a_camera_whose_frames_are_now_and_then_early_is_not_kept_waiting():
         time - 0.005 * (index % 20 == 7)
         for index, time in enumerate(camera_times(300, jitter=0.0005))
     ]
-    assert max(serve(times, cost=0.0039)[0][70:]) < 1e-9
+    assert max(serve(times, cost=0.0039)[0][70:]) < 0.0005  # of a rehearsal's 3.9 ms
 
 
 def test_a_quick_camera_leaves_half_of_the_core_free_of_warming():

@@ -129,7 +129,9 @@ def test_the_schedule_is_the_papers():
 
 def test_mirroring_flips_the_label_with_the_picture(tmp_path):
     folder = write_trace(tmp_path / "left", 60, lambda along: np.full_like(along, 0.02))
-    recipe = named_recipe(offset_spread=0.0, heading_spread=0.0, colour_jitter=0.0)
+    recipe = named_recipe(
+        "paper", mirror=True, offset_spread=0.0, heading_spread=0.0, colour_jitter=0.0
+    )
     batch, labels = Samples(Road([read_trace(folder)]), recipe).batch(0)
     redness = batch[:, 30, :, 0].astype(int) - batch[:, 30, :, 2]
     yellow_line_on_left = redness.argmax(axis=1) < 80
