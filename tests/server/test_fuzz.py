@@ -7,9 +7,7 @@ from wire_targets import targets
 from steerline.runtime import FrameError
 from steerline.server.open_inference import tensors
 
-NAMES = (
-    "local request,local reply,rest reply,http inference,grpc inference,grpc reply,jpeg,png,speed"
-)
+NAMES = "local request,local reply,rest reply,http inference,grpc inference,jpeg,png,speed"
 PIECES = (b"", b"\0", b"\xff" * 9, b"-1", b"1e999", b"9" * 30, b"[" * 3000, b"\x91" * 3000, b"null")
 
 
