@@ -94,8 +94,7 @@ class RemoteDriver(Driver):
             commands += reply.commands
             for stage, seconds in reply.stage_seconds.items():
                 stages[stage] = stages.get(stage, 0.0) + seconds
-        seconds = time.monotonic() - started
-        stages["transport"] = seconds - sum(stages.values())
+        stages["transport"] = time.monotonic() - started - sum(stages.values())
         self.stage_seconds |= stages
         return commands
 

@@ -60,8 +60,9 @@ def choose_engine(
         try:
             if costs.get(alone, 0) / spec.threads > leader:  # not even if it scaled perfectly
                 continue
-            finalists.append(_warm(bundle, spec, views))
-            costs[spec] = min(_costs(finalists[-1], views, SCREENING_FRAMES, timer))
+            candidate = _warm(bundle, spec, views)
+            costs[spec] = min(_costs(candidate, views, SCREENING_FRAMES, timer))
+            finalists.append(candidate)
         except EngineError as error:
             objections.append(str(error))
             _log.warning("%s", error)

@@ -151,10 +151,8 @@ class Stream:
         self._steered_at, self._commanded_at = info.captured_at + info.age, info.captured_at
         status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
         if self._stays_novel(novelty, elapsed, alone=info.stream is None):
-            status, reason = (
-                Status.UNFAMILIAR,
-                "the scene is unlike the training data" + f"; {reason}" * bool(reason),
-            )
+            status = Status.UNFAMILIAR
+            reason = "the scene is unlike the training data" + f"; {reason}" * bool(reason)
         return self._command(curvature, info, status, reason, novelty)
 
     def _stays_novel(self, novelty: float | None, elapsed: float, *, alone: bool) -> bool:

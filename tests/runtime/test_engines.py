@@ -136,3 +136,15 @@ def test_frames_that_are_all_refused_never_reach_the_engine(pilot, monkeypatch):
     monkeypatch.setattr(pilot._engine, "infer", None)
     (command,) = pilot.steer_batch(np.zeros((1, 48, 160, 3), np.uint8), streams=["a"], now=0)
     assert command.reason == "the frame is blank"
+
+
+def test_an_engine_that_fails_while_it_is_timed_is_passed_over(bundle, rigged, monkeypatch):
+    real = ENGINES["openvino"].infer
+
+    def infer(self, views):
+        if len(views) == 1:  # its warming goes well
+            raise EngineError("the device is lost")
+        return real(self, views)
+
+    monkeypatch.setattr(ENGINES["openvino"], "infer", infer)
+    assert choose_engine(bundle, precision="float32", timer=rigged[0]).spec.name == "onnxruntime"
