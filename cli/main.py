@@ -21,12 +21,15 @@ from . import (
     serve,
     show,
     stress,
+    study,
     sweep,
     train,
 )
 from .console import errors, show_notes
+from .options import WithBareRay
 
 _TRAIN_EXTRA = {
+    "loky",
     "matplotlib",
     "numba",
     "onnx",
@@ -46,7 +49,7 @@ def _program(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Ty
         help=summary, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
     )
     for name, command in commands.items():
-        app.command(name)(command)
+        app.command(name, cls=WithBareRay)(command)
     return app
 
 
@@ -72,6 +75,8 @@ def _explain(error: Exception) -> str | None:
         return str(MissingExtraError(error.name, "cpu"))
     if isinstance(error, ModuleNotFoundError) and error.name in ("httpx", "psutil"):
         return str(MissingExtraError(error.name, "peers"))
+    if isinstance(error, ModuleNotFoundError) and error.name == "ray":
+        return str(MissingExtraError(error.name, "ray"))
     if isinstance(error, OSError) and error.strerror:
         return (
             f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and disk."
@@ -94,6 +99,7 @@ def steerline() -> None:
         "stress": stress.stress,
         "pilot": pilot.pilot,
         "replay": replay.replay,
+        "study": study.study,
         "doctor": doctor.doctor,
     }
     app = _program("Train, export, serve and test camera-to-steering networks.", commands)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+from typer.core import TyperCommand
 
 
 def png_path(path: Path | None) -> Path | None:
@@ -13,6 +14,21 @@ def png_path(path: Path | None) -> Path | None:
     return path
 
 
+class WithBareRay(TyperCommand):
+    """Lets --ray stand without its address, which Typer has no way to say."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        filled = [
+            "--ray=local" if given == "--ray" and following.startswith("-") else given
+            for given, following in zip(args, [*args[1:], "-"], strict=False)
+        ]
+        return super().parse_args(ctx, filled)
+
+
+Ray = Annotated[
+    str | None,
+    Option(metavar="[ADDRESS]", help="Run on Ray: a head's HOST:PORT, or alone for one here."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Traces = Annotated[
     list[Path], Option(metavar="DIR", help="A trace, or a folder of them. May be repeated.")

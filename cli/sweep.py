@@ -1,5 +1,6 @@
 """steerline sweep"""
 
+import contextlib
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import Arch, BatchSize, Json, Pretrained, RecipeName, Seed, Steps, Traces
+from .options import Arch, BatchSize, Json, Pretrained, Ray, RecipeName, Seed, Steps, Traces
 
 
 def sweep(
@@ -19,11 +20,13 @@ def sweep(
     batch_size: BatchSize = None,
     seed: Seed = None,
     pretrained: Pretrained = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Search learning rate, then weight decay and dropout, in seven runs. The same command resumes."""
     from ..train import named_recipe
     from ..train import sweep as search
+    from ..train.cluster import ray_workers
     from ..train.models import find_architecture
     from ..train.run import RUNS_FOLDER
 
@@ -32,8 +35,9 @@ def sweep(
     )
     name = find_architecture(arch).folder_name
     folder = out or RUNS_FOLDER / f"{name}-sweep"
-    with progress_bars() as progress:
-        trials = search.sweep(arch, traces, folder, chosen, progress)
+    cluster = ray_workers(ray, folder) if ray else contextlib.nullcontext()
+    with cluster as workers, progress_bars() as progress:
+        trials = search.sweep(arch, traces, folder, chosen, progress, workers=workers)
     best = search.best_trial(trials)
     if as_json:
         print_json({"best": best, "trials": trials})

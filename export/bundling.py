@@ -63,13 +63,15 @@ def export_run(
     *,
     traces: Sequence[Path] = (),
     all_variants: bool = False,
+    int8_suffices: bool = False,
     tensorrt: TensorRtTarget | None = None,
     progress: Progress = silent,
 ) -> Bundle:
     """Export, make the variants, and keep those that pass the gate.
 
     `traces` says where the run's traces are, if they have moved. `all_variants` gates bfloat16 even
-    where that is slow and int8 has beaten it. `tensorrt` adds the variants for GPUs, and engines.
+    where that is slow and int8 has beaten it, and `int8_suffices` only if int8 fails.
+    `tensorrt` adds the variants for GPUs, and engines.
     """
     settings = run.settings
     with _staged_bundle(Path(out)) as folder:
@@ -91,7 +93,9 @@ def export_run(
             network.predict,
             provenance,
         )
-        manifest = _gated(source, folder, roads, settings.recipe, all_variants, tensorrt, progress)
+        manifest = _gated(
+            source, folder, roads, settings.recipe, all_variants, tensorrt, progress, int8_suffices
+        )
     return Bundle(Path(out), manifest)
 
 
@@ -136,6 +140,7 @@ def _gated(
     all_variants: bool,
     tensorrt: TensorRtTarget | None,
     progress: Progress,
+    int8_suffices: bool = False,
 ) -> Manifest:
     training, held_out = (Samples(road, recipe, progress) for road in roads)
     calibration = training.plain(CALIBRATION_VIEWS, seed=0)[0]
@@ -160,7 +165,11 @@ def _gated(
             f"written. {source.advice}"
         )
     lower = [variant if variant.rejected else gate.judge(variant) for variant in written[2:]]
-    variants = (float32, gate.judge(_BFLOAT16, None if all_variants else lower[0]), *lower)
+    if int8_suffices and not lower[0].rejected:
+        bfloat16 = msgspec.structs.replace(_BFLOAT16, rejected="int8 passed, so it was not gated")
+    else:
+        bfloat16 = gate.judge(_BFLOAT16, None if all_variants else lower[0])
+    variants = (float32, bfloat16, *lower)
     expected = {"curvature": gate.reference[:PROBES], "novelty": gate.novelties[:PROBES]}
     judged = msgspec.structs.replace(draft, variants=variants)
     return _seal(folder, judged, probes, expected, training.typical_view(), tensorrt, progress)

@@ -34,7 +34,7 @@ EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m, for a road car
 
-_BATCH = 25
+_BATCH = 10
 _VIEWS_AT_ONCE = 200
 _LONG_CHECK = 30.0  # s; a quicker check is always worth running
 

@@ -36,10 +36,11 @@ def choose_engine(
     *,
     engine: str | None = None,
     precision: str | None = None,
+    threads: int | None = None,
     timer: Timer = WALL_TIMER,
 ) -> Engine:
-    """A warm engine. `engine` and `precision` narrow the choice, which is cached."""
-    specs = _candidates(bundle, engine, precision)
+    """A warm engine. `engine`, `precision` and `threads` narrow the choice, which is cached."""
+    specs = _candidates(bundle, engine, precision, (threads,) if threads else (1, 2, 4))
     views, expected = bundle.probes()
     record = _record_path(bundle, specs)
     with contextlib.suppress(OSError, msgspec.DecodeError, EngineError):
@@ -88,7 +89,9 @@ def choose_engine(
     )
 
 
-def _candidates(bundle: Bundle, engine: str | None, precision: str | None) -> list[EngineSpec]:
+def _candidates(
+    bundle: Bundle, engine: str | None, precision: str | None, thread_counts: tuple[int, ...]
+) -> list[EngineSpec]:
     if engine is None:
         kinds = [kind for kind in ENGINES.values() if not kind.obstacle()]
     elif engine not in ENGINES:
@@ -103,7 +106,7 @@ def _candidates(bundle: Bundle, engine: str | None, precision: str | None) -> li
         EngineSpec(kind.name, each, threads)
         for each in reversed(get_args(Precision))  # likely winners first, so that losers end early
         for kind in kinds
-        for threads in ((1,) if kind.on_gpu else (1, 2, 4))
+        for threads in ((1,) if kind.on_gpu else thread_counts)
         if precision in (None, each)
         and each in kind.precisions()
         and kind.offered(bundle.manifest, each)

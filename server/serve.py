@@ -88,7 +88,9 @@ def _load(settings: ServiceSettings, doors: Doors, instance: str) -> Model:
         allow_untrained=settings.allow_untrained,
         trust_engines=settings.trust_engines,
     )
-    engine = choose_engine(bundle, engine=settings.engine, precision=settings.precision)
+    engine = choose_engine(
+        bundle, engine=settings.engine, precision=settings.precision, threads=settings.threads
+    )
     pilot = Pilot(bundle.manifest, engine, channels="rgb")
     description = describe(
         pilot, instance=instance, grpc_port=doors.grpc.port, local_socket=doors.local.name

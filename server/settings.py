@@ -12,6 +12,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     grpc_port: int | None = None  # by default the one after `port`, or any free one after 0
     engine: str | None = None
     precision: str | None = None
+    threads: int | None = None  # the engine's; by default the quickest of 1, 2 and 4
     allow_untrained: bool = False
     trust_engines: bool = False  # load TensorRT engines that came in the bundle
     warm_up: bool = True  # rehearse just before each frame of a steady camera

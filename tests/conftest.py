@@ -5,7 +5,6 @@ import httpx
 import hypothesis
 import pytest
 from painted import FakeClock, write_trace
-from selenium import webdriver
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import it before the product does
 
@@ -139,6 +138,8 @@ def http(doors):
 
 @pytest.fixture
 def browser():
+    from selenium import webdriver
+
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in ("headless", "disable-gpu", "disable-quic", "disable-component-update"):

@@ -22,7 +22,7 @@ class _Draw:
         self.random, self.count, self._device = random, count, device
 
     def _tensor(self, values: "np.ndarray[tuple[int, ...], np.dtype[np.floating]]") -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(self._device)
+        return torch.from_numpy(values.astype(np.float32)).to(self._device, non_blocking=True)
 
     def uniform(self, low: float, high: float, channels: int = 1) -> Tensor:
         return self._tensor(self.random.uniform(low, high, (self.count, channels, 1, 1)))
@@ -93,7 +93,7 @@ def vary(views: Tensor, shares: Mapping[str, float], random: np.random.Generator
     for name, look in LOOKS.items():
         chosen = np.flatnonzero(random.random(len(views)) < shares[name])
         if len(chosen):
-            index = torch.from_numpy(chosen).to(views.device)
+            index = torch.from_numpy(chosen).to(views.device, non_blocking=True)
             changed = look(pixels.index_select(0, index), _Draw(random, len(chosen), views.device))
             pixels.index_copy_(0, index, changed.clamp_(0, 255))
     return pixels.add_(0.5).to(torch.uint8).permute(0, 2, 3, 1).contiguous()

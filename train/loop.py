@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from ..sim_bridge.road import Road
 from ..traces import find_traces
 from .curves import PICTURE_FILE, LossBoard, write_curves
 from .device_views import DeviceViews
-from .machine import mixed_precision, tuned_for_training
+from .machine import tuned_for_training
 from .models import SteeringNetwork, find_architecture
 from .pace import Pace
 from .recipe import Recipe
 from .run import CHECKPOINT_FILE, DIVERGED_FILE, Losses, Run, RunSettings
 from .samples import Samples
 from .split import split_road
+from .step import optimiser_for, stepper_for
 from .teaching import TaughtSamples
 
 VALIDATION_VIEWS = 1024
@@ -29,6 +31,7 @@ REPORTS = 20  # per run, at least
 LONGEST_REPORT_GAP = 2000  # steps
 SHORTEST_REPORT_GAP = 50
 DIVERGENCE_CHECK_GAP = 25  # steps; each check waits for the GPU
+SAVING_SHARE = 0.05  # of the time, at most: a GPU can take its steps faster than a disk saves them
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +64,7 @@ def train(
     if teacher is None:
         samples = Samples(road, recipe, progress)
     else:
-        samples = TaughtSamples(road, recipe, _placed(teacher.network()), progress)
+        samples = TaughtSamples(road, recipe, placed(teacher.network()), progress)
     held_out = Samples(Road(found, validation), recipe, progress)
     settings = RunSettings(
         architecture=name,
@@ -95,10 +98,10 @@ def _initial_network(settings: RunSettings, samples: Samples, *, resuming: bool)
         pretrained=recipe.pretrained and not resuming,
     )
     network.curvature_scale.fill_(samples.label_statistics()[0])
-    return _placed(network)
+    return placed(network)
 
 
-def _placed(network: SteeringNetwork) -> SteeringNetwork:
+def placed(network: SteeringNetwork) -> SteeringNetwork:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
@@ -121,6 +124,8 @@ def _fit(
     gap = min(max(recipe.steps // REPORTS, SHORTEST_REPORT_GAP), LONGEST_REPORT_GAP)
     device_views = DeviceViews(samples.synthesis, scale.device) if scale.is_cuda else None
     pace = Pace(recipe.steps - first, scale.device)
+    take_step = stepper_for(run.settings.architecture, network, optimiser)
+    next_save = -math.inf
     with tuned_for_training(), LossBoard(run.folder, history) as board:
         for start in range(first, recipe.steps, gap):
             end = min(start + gap, recipe.steps)
@@ -129,32 +134,24 @@ def _fit(
             total = torch.zeros_like(scale)
             batches = samples.batches(start, end, device_views)
             for step in range(start, end):
-                optimiser.param_groups[0]["lr"] = recipe.learning_rate_at(step)
                 with pace.step():
                     with pace.sampling():
                         batch = next(batches)
-                    total += train_step(network, optimiser, *batch)
-                if step % DIVERGENCE_CHECK_GAP == 0:
-                    _check_finite(float(total), run, step + 1)
+                    total += take_step(*batch, recipe.learning_rate_at(step))
+                    if (step + 1) % DIVERGENCE_CHECK_GAP == 0 or step + 1 == end:
+                        _check_finite(float(total), run, step + 1)
                 progress(f"Training {run.settings.architecture}", step + 1, recipe.steps)
             losses = Losses(
                 end, float(total * scale**2) / (end - start), _validation_loss(network, *validation)
             )
             _check_finite(losses.training + losses.validation, run, end)
             history.append(losses)
-            run.save(network, optimiser, history)
+            if (now := time.monotonic()) >= next_save or end == recipe.steps:
+                run.save(network, optimiser, history)
+                next_save = now + (time.monotonic() - now) / SAVING_SHARE
             board.add(losses)
-    pace.summarise()
+    pace.summarise(run.folder)
     write_curves(run.folder, run.settings.architecture, history)
-
-
-def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    # AdamW as published shrinks weights by the decay itself. PyTorch multiplies that by the
-    # learning rate, and the paper's decays would then round to nothing in float32.
-    decay = recipe.weight_decay / recipe.learning_rate
-    return torch.optim.AdamW(
-        network.parameters(), recipe.learning_rate, weight_decay=decay, fused=True
-    )
 
 
 def _check_finite(loss: float, run: Run, step: int) -> None:
@@ -165,23 +162,6 @@ def _check_finite(loss: float, run: Run, step: int) -> None:
         )
         (run.folder / DIVERGED_FILE).write_text(message)
         raise DivergedError(message)
-
-
-def train_step(
-    network: SteeringNetwork,
-    optimiser: torch.optim.Optimizer,
-    views: Pixels | torch.Tensor,
-    labels: Floats,
-) -> torch.Tensor:
-    device = network.curvature_scale.device
-    targets = torch.from_numpy(labels).to(device, non_blocking=True)
-    with mixed_precision(device):
-        errors = network(torch.as_tensor(views, device=device)) - targets
-    loss: torch.Tensor = (errors / network.curvature_scale).square().mean()
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-    return loss.detach()
 
 
 def _validation_loss(network: SteeringNetwork, views: Pixels, labels: Floats) -> float:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -14,9 +15,11 @@ from ..runtime.storage import claim_folder, staged_file
 from .loop import train
 from .models import find_architecture
 from .recipe import Recipe
+from .workers import InProcess, Workers
 
 LEARNING_RATES = (0.01, 0.003, 0.001, 0.0003)
 REGULARISERS = ((1e-6, 0.0), (1e-5, 0.0), (1e-6, 0.2), (1e-4, 0.2))  # weight decay and dropout
+TRIALS = len(LEARNING_RATES) + len(REGULARISERS) - 1
 
 SWEEP_FORMAT = 1
 SETTINGS_FILE, TABLE_FILE, PICTURE_FILE = "sweep.json", "sweep.csv", "sweep.png"
@@ -38,6 +41,13 @@ class Trial(msgspec.Struct, frozen=True):
     validation_loss: float | None  # None: it diverged
     run: str
 
+    def applied_to(self, recipe: Recipe) -> Recipe:
+        return _varied(recipe, self.learning_rate, self.weight_decay, self.dropout)
+
+
+def _varied(recipe: Recipe, rate: float, decay: float, dropout: float) -> Recipe:
+    return msgspec.structs.replace(recipe, learning_rate=rate, weight_decay=decay, dropout=dropout)
+
 
 def best_trial(trials: Sequence[Trial]) -> Trial:
     return min(
@@ -52,40 +62,57 @@ def sweep(
     out: str | Path,
     recipe: Recipe,
     progress: Progress = silent,
+    *,
+    workers: Workers | None = None,
 ) -> list[Trial]:
-    """Each trial is an ordinary run under `out`, so the same call resumes the search."""
-    name, folder = find_architecture(architecture).name, Path(out)
-    trials: list[Trial] = []
-    count = len(LEARNING_RATES) + len(REGULARISERS) - 1
+    """Each trial is an ordinary run under `out`, so the same call resumes the search.
 
-    def attempt(stage: int, rate: float, decay: float, dropout: float) -> None:
-        run = folder / f"lr{rate:g}-wd{decay:g}-dropout{dropout:g}"
-        _log.info("Trial %d of %d: %s", len(trials) + 1, count, run.name)
-        varied = msgspec.structs.replace(
-            recipe, learning_rate=rate, weight_decay=decay, dropout=dropout
-        )
-        loss = None
-        try:
-            loss = train(name, traces, run, varied, progress).history()[-1].validation
-        except DivergedError:
-            _log.warning("It diverged. The search goes on.")
-        trials.append(Trial(stage, rate, decay, dropout, loss, str(run)))
+    With `workers`, the trials of a stage run side by side.
+    """
+    name, folder = find_architecture(architecture).name, Path(out)
+    where, places = workers or InProcess(progress), [Path(each).resolve() for each in traces]
+    trials: list[Trial] = []
+
+    def attempt(stage: int, rate: float, decay: float, dropout: float) -> Trial:
+        varied = _varied(recipe, rate, decay, dropout)
+        run = folder / trial_name(varied)
+        label = f"{name}, {run.name}"
+        task = partial(final_loss, name, places, run.resolve(), varied)
+        loss = where.run(task, label, gpu=True)
+        _log.info("%s: %s", label, "diverged" if loss is None else f"validation loss {loss:.3g}")
+        return Trial(stage, rate, decay, dropout, loss, str(run))
+
+    def search(stage: int, settings: Iterable[tuple[float, float, float]]) -> None:
+        trials.extend(where.each([partial(attempt, stage, *each) for each in settings]))
         _write_table(folder / TABLE_FILE, trials)
 
     with claim_folder(
         folder, SETTINGS_FILE, _Settings(architecture=name, recipe=recipe), SWEEP_FORMAT, "sweep"
     ):
-        for rate in LEARNING_RATES:
-            attempt(1, rate, *REGULARISERS[0])
+        search(1, ((rate, *REGULARISERS[0]) for rate in LEARNING_RATES))
     best = best_trial(trials)
     if best.validation_loss is None:
         raise RunError(
             "Every learning rate diverged. Try `steerline train` with a lower --learning-rate."
         )
-    for decay, dropout in REGULARISERS[1:]:  # the first pair is stage one's
-        attempt(2, best.learning_rate, decay, dropout)
+    # The first pair is stage one's.
+    search(2, ((best.learning_rate, *pair) for pair in REGULARISERS[1:]))
     _draw_box(folder / PICTURE_FILE, name, trials)
     return trials
+
+
+def trial_name(recipe: Recipe) -> str:
+    return f"lr{recipe.learning_rate:g}-wd{recipe.weight_decay:g}-dropout{recipe.dropout:g}"
+
+
+def final_loss(
+    architecture: str, traces: Sequence[Path], out: Path, recipe: Recipe, progress: Progress
+) -> float | None:
+    """Trains a run, and gives its validation loss. None: it diverged."""
+    try:
+        return train(architecture, traces, out, recipe, progress).history()[-1].validation
+    except DivergedError:
+        return None
 
 
 def _write_table(path: Path, trials: Sequence[Trial]) -> None:
@@ -94,8 +121,8 @@ def _write_table(path: Path, trials: Sequence[Trial]) -> None:
         f"{'diverged' if t.validation_loss is None else format(t.validation_loss, '.6g')},{Path(t.run).name}"
         for t in trials
     ]
-    with staged_file(path) as partial:
-        partial.write_text("\n".join([",".join(Trial.__struct_fields__), *rows, ""]))
+    with staged_file(path) as staged:
+        staged.write_text("\n".join([",".join(Trial.__struct_fields__), *rows, ""]))
 
 
 def _draw_box(path: Path, name: str, trials: Sequence[Trial]) -> None:
@@ -121,5 +148,5 @@ def _draw_box(path: Path, name: str, trials: Sequence[Trial]) -> None:
     dots.set_xlabel("validation loss (1/m²)")
     diverged = len(trials) - len(scored)
     box.set_title(name + (f" ({diverged} diverged, not shown)" if diverged else ""))
-    with staged_file(path) as partial:
-        figure.savefig(partial, dpi=120)
+    with staged_file(path) as staged:
+        figure.savefig(staged, dpi=120)

@@ -46,11 +46,15 @@ _BACK_TO_BACK = 20
 class RaceSettings(msgspec.Struct, frozen=True, kw_only=True):
     peers: bool = True  # if not, only Steerline's fastest transport and the bare engine
     peer_python: str = sys.executable
+    only: tuple[str, ...] = ()  # of the other stacks, by name; by default all
     frames: int = 300  # for each stack
     rate: float = FRAME_RATE
     frame_width: int = 960
     engine: str | None = None
     precision: str | None = None
+
+    def includes(self, stack: str) -> bool:
+        return stack in self.only if self.only else self.peers or stack == ENGINE
 
 
 class Timing(msgspec.Struct, frozen=True, kw_only=True):
@@ -103,7 +107,7 @@ def compare(
     with contextlib.ExitStack() as running:
         stacks, driver = _our_stacks(bundle, settings, running, cropping)
         spec = driver.deployment.engine
-        for name in rivals.installed_rivals(settings.peer_python) if settings.peers else ():
+        for name in filter(settings.includes, rivals.installed_rivals(settings.peer_python)):
             rival = running.enter_context(
                 rivals.started_rival(name, bundle, spec, settings.peer_python)
             )
@@ -112,7 +116,8 @@ def compare(
                 functools.partial(_crop_and_ask, rival, bundle), rival.precision, rival.pid
             )
         engine, view = ENGINES[spec.name].open(bundle, spec), bundle.typical_view()[None]
-        stacks[ENGINE] = _Stack(lambda _: engine.run(view), spec.precision)
+        if settings.includes(ENGINE):
+            stacks[ENGINE] = _Stack(lambda _: engine.run(view), spec.precision)
         floor = np.median([_timed(lambda: engine.run(view), timer) for _ in range(_BACK_TO_BACK)])
         timings = _race(stacks, pictures, settings, progress, timer, f"Timing {folder}")
     return Comparison(
@@ -136,14 +141,19 @@ def speed_ups(timings: dict[str, Timing]) -> dict[str, float]:
         return {}
     ours, usual = timings[OURS], timings[rivals.USUAL]
     best_peer = min(timings[name].p50_ms for name in rivals.TITLES if name in timings)
-    return {
+    ratios = {
         "usual_p50": usual.p50_ms / ours.p50_ms,
         "usual_p99": usual.p99_ms / ours.p99_ms,
         "best_peer_p50": best_peer / ours.p50_ms,
-        "rest_p50": usual.p50_ms / timings[REST].p50_ms,
-        "grpc_p50": usual.p50_ms / timings[GRPC].p50_ms,
-        "warm_up_p99": timings[COLD].p99_ms / ours.p99_ms,
     }
+    ratios |= {
+        f"{name}_p50": usual.p50_ms / timings[name].p50_ms
+        for name in (REST, GRPC)
+        if name in timings
+    }
+    if COLD in timings:
+        ratios["warm_up_p99"] = timings[COLD].p99_ms / ours.p99_ms
+    return ratios
 
 
 def _our_stacks(
@@ -154,8 +164,8 @@ def _our_stacks(
             raise ServiceError(f"The benchmark stopped: {command.reason}")
         cropping.append(driver.stage_seconds["preprocess"])
 
-    ways = [(OURS, True, None)]
-    ways += [(REST, True, REST), (GRPC, True, GRPC), (COLD, False, None)] * settings.peers  # type: ignore[list-item]
+    others = ((REST, True, REST), (GRPC, True, GRPC), (COLD, False, None))
+    ways = [(OURS, True, None), *(way for way in others if settings.includes(way[0]))]
     services, stacks = {}, {}
     for name, warm_up, transport in ways:
         if warm_up not in services:

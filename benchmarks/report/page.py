@@ -5,15 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from ...runtime.arrays import Indices
 from ...runtime.errors import SteerlineError
 from ...runtime.progress import Progress, silent
-from ...runtime.storage import staged_file
 from ..closed_loop import Drive
 from ..latency import LatencyResult
+from ..pages import write_page
 from . import offsets
 from .clips import MAX_SECONDS, encode_webm, episode_frames
 
@@ -57,12 +56,9 @@ def write_report(
             encode_webm(episode_frames(drive, clip.episode, clip.seconds))
         ).decode()
         progress("Making clips", len(videos), len(drives) + len(crashes))
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = templates.get_template("report.html").render(
+    write_page(
+        "report/report.html",
+        path,
         result=drive.result,
         latency=latency,
         trained_in=trained_in,
@@ -75,8 +71,6 @@ def write_report(
         crashes=crashes,
         videos=videos,
     )
-    with staged_file(path) as partial:
-        partial.write_text(page, "utf-8")
 
 
 def _typical_drive(drive: Drive, condition: str, episodes: Indices) -> Clip:

@@ -8,7 +8,10 @@ from steerline.traces import find_traces
 from steerline.train import named_recipe, train
 from steerline.train.appearance import LOOKS, vary
 from steerline.train.device_views import DeviceViews
+from steerline.train.loop import placed
+from steerline.train.models import SteeringNetwork, find_architecture
 from steerline.train.samples import Samples
+from steerline.train.step import GraphedStepper, Stepper, optimiser_for
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +60,34 @@ def test_a_look_changes_its_share_of_the_views_and_the_seed_fixes_how(road, devi
     )
     assert (varied.int() - again).abs().max() <= 1
     assert 20 < (varied != views).flatten(1).any(dim=1).sum() < 44
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["steernet", "mixer-tiny"])
+def test_a_graph_takes_the_steps_that_pytorch_takes_one_kernel_at_a_time(road, name):
+    recipe, losses = named_recipe("paper"), []
+    samples = Samples(road, recipe)
+    for kind in (Stepper, GraphedStepper):
+        torch.manual_seed(0)
+        network = placed(SteeringNetwork(find_architecture(name), recipe))
+        take = kind(network, optimiser_for(network, recipe))
+        losses.append([float(take(*samples.batch(step), 2e-5 * step)) for step in range(10)])
+        before = network.output.weight.clone()
+        take(*samples.batch(0), 0.0)
+        assert torch.equal(network.output.weight, before)
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+
+
+@pytest.mark.gpu
+def test_a_run_on_the_gpu_resumes_and_still_learns(long_trace, tmp_path):
+    arguments = ("steernet", [long_trace], tmp_path, named_recipe(steps=400, dropout=0.1))
+
+    def interrupt(task, done, total):
+        if task.startswith("Training") and done == 70:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(*arguments, interrupt)
+    history = train(*arguments).history()
+    assert [each.step for each in history] == list(range(50, 401, 50))
+    assert history[-1].training < history[0].training / 3

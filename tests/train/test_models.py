@@ -17,10 +17,10 @@ from steerline.runtime import SteerlineError, preprocess
 from steerline.runtime.engines import ENGINES, EngineSpec
 from steerline.traces import read_trace
 from steerline.train import named_recipe, train
-from steerline.train.loop import train_step
 from steerline.train.machine import mixed_precision
 from steerline.train.models import ARCHITECTURES, SteeringNetwork, find_architecture
 from steerline.train.models.fnet import FourierMixing
+from steerline.train.step import train_step
 
 PAPER_NAMES = [
     "CNN baseline",

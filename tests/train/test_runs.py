@@ -95,7 +95,7 @@ def test_a_loss_that_goes_to_nan_stops_the_run_and_keeps_the_last_checkpoint(
     long_trace, tmp_path, monkeypatch
 ):
     poison(monkeypatch, lambda recipe, step: step == 60)
-    with pytest.raises(RunError, match=r"finite by step 76.*--learning-rate"):
+    with pytest.raises(RunError, match=r"finite by step 75.*--learning-rate"):
         train("steernet", [long_trace], tmp_path, named_recipe(steps=500, batch_size=2))
     assert Run.open(tmp_path).history()[-1].step == 50
     assert Run.open(tmp_path).network().output.weight.isfinite().all()
@@ -128,7 +128,7 @@ def test_the_estimate_ignores_the_slow_first_steps(caplog, monkeypatch):
     caplog.set_level(logging.INFO, "steerline")
     clock = FakeClock()
     pace = Pace(600_000, torch.device("cpu"), clock)
-    for seconds in (9, 3, 0.5, 0.5, 0.5, 0.5):
+    for seconds in (9, 3, 2, 0.5, 0.5, 0.5, 0.5):
         with pace.step():
             clock.sleep(seconds)
     assert caplog.messages == ["600,000 steps on cpu will take about 3 days"]

@@ -90,7 +90,7 @@ class SteeringNetwork(nn.Module):
         device, was_training = self.curvature_scale.device, self.training
         self.eval()
         with torch.no_grad(), mixed_precision(device) if quick else contextlib.nullcontext():
-            batches = torch.from_numpy(views).to(device).split(64)
+            batches = torch.from_numpy(views).to(device).split(512 if device.type == "cuda" else 64)
             curvatures = torch.cat([self(batch) for batch in batches]).cpu().numpy()
         self.train(was_training)
         return curvatures

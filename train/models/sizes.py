@@ -1,5 +1,7 @@
 """How large an architecture is at 48×160."""
 
+import functools
+
 import msgspec
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -17,6 +19,7 @@ class Size(msgspec.Struct, frozen=True):
     multiply_adds: int  # for one view
 
 
+@functools.cache
 def size_of(architecture: Architecture, recipe: Recipe) -> Size:
     with torch.device("meta"), torch.no_grad():  # shapes only: no weights are made
         network = SteeringNetwork(architecture, recipe).eval()

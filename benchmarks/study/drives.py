@@ -1,0 +1,99 @@
+"""A study's traces: FOLDER/train/CONDITION and FOLDER/test/CONDITION, the user's or generated."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...runtime.errors import TraceError
+from ...runtime.progress import Progress
+from ...sim_bridge import EpisodeRules, Road, seeded_starts
+from ...traces import Trace, find_traces
+from ...traces.roads.conditions import CONDITIONS
+from ...traces.roads.generate import generate, plan_drives
+from ...traces.trace import PARAMS_FILE, video_of
+from ...train.split import split_road
+from ..demo import TRAINED_IN
+from .protocol import Roads
+
+TRAIN, TEST = "train", "test"
+_TRAINING_SEED, _TEST_SEED = 100, 101
+_LAYOUT = "Lay the traces out as DIR/train/CONDITION/ and DIR/test/CONDITION/."
+
+
+@dataclass(frozen=True)
+class Drives:
+    """Traces by condition, with those that training sees first."""
+
+    training: dict[str, list[Trace]]
+    test: dict[str, list[Trace]]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Drives":
+        """Finds now whatever would otherwise stop the study after its first hours."""
+        parts = _subfolders(folder)
+        if not {TRAIN, TEST} <= parts.keys():
+            raise TraceError(f"{folder} lacks a {TRAIN} or a {TEST} folder. {_LAYOUT}")
+        training, test = _by_condition(parts[TRAIN]), _by_condition(parts[TEST])
+        known = [*CONDITIONS, *test]
+        order = sorted(test, key=lambda name: (name not in training, known.index(name)))
+        drives = cls(training, {name: test[name] for name in order})
+        road = Road(drives.training_traces)
+        split_road(road)
+        trained_on = {video_of(trace.fingerprint): trace for trace in road.traces}
+        for traces in test.values():
+            for trace in traces:
+                if twin := trained_on.get(video_of(trace.fingerprint)):
+                    raise TraceError(
+                        f"{trace.folder} is the same drive as {twin.folder}, and would flatter "
+                        "every model. Test on drives that training does not see."
+                    )
+            seen = Road([trace.seen_by(road.camera) for trace in traces])
+            try:
+                seeded_starts(seen, 1, EpisodeRules.of(road.vehicle), 0)
+            except TraceError:
+                raise TraceError(
+                    f"No drive beside {traces[0].folder} is long enough for an episode. "
+                    "Add a longer one, or leave that condition out."
+                ) from None
+        return drives
+
+    @property
+    def training_traces(self) -> list[Trace]:
+        return [trace for traces in self.training.values() for trace in traces]
+
+    def fingerprints(self) -> dict[str, list[str]]:
+        return {
+            f"{part}/{condition}": sorted(trace.fingerprint for trace in traces)
+            for part, conditions in ((TRAIN, self.training), (TEST, self.test))
+            for condition, traces in conditions.items()
+        }
+
+
+def _subfolders(folder: Path) -> dict[str, Path]:
+    """By their names in lower case, so that Summer and summer are one condition."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.resolve().iterdir()):
+        if path.is_dir() and not path.name.startswith((".", "__MACOSX")):
+            twin = found.setdefault(path.name.strip().lower(), path)
+            if twin != path:
+                raise TraceError(f"{twin} and {path} differ only in spelling. Merge them.")
+    return found
+
+
+def _by_condition(part: Path) -> dict[str, list[Trace]]:
+    folders = _subfolders(part)
+    if not folders or (part / PARAMS_FILE).exists():
+        raise TraceError(f"{part} holds no folder for a condition. {_LAYOUT}")
+    return {name: find_traces([folder]) for name, folder in folders.items()}
+
+
+def generate_drives(roads: Roads, folder: Path, progress: Progress) -> Drives:
+    for part, conditions, count, seed in (
+        (TRAIN, TRAINED_IN, roads.training_drives, _TRAINING_SEED),
+        (TEST, tuple(CONDITIONS), roads.test_drives, _TEST_SEED),
+    ):
+        for condition in conditions:
+            plans = plan_drives(
+                condition, count, seed=seed, length=roads.length, frame_rate=roads.frame_rate
+            )
+            generate(plans, folder / part / condition, progress=progress)
+    return Drives.open(folder)

@@ -1,0 +1,205 @@
+"""What the rows amount to. A model that crashes where it was trained supports no finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from ...runtime.arrays import Floats
+from .protocol import CONVOLUTIONAL, PATCH_BASED
+from .results import Results, Row, Search
+
+SIGNIFICANCE = 0.05
+CLOSE_LOSSES = 2.0  # the worst validation loss over the best
+FEWEST_MODELS = 4  # of each kind; with three against three, no outcome is significant
+_SHUFFLES = 20_000
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A row beside the others."""
+
+    row: Row
+    familiar_crashes: int
+    unseen_crashes: int
+    unseen_episodes: int
+    best_trade_off: bool = False
+
+    @property
+    def sound(self) -> bool:
+        return bool(self.row.conditions) and not self.familiar_crashes
+
+    @property
+    def unseen_rate(self) -> float:
+        return self.unseen_crashes / max(self.unseen_episodes, 1)
+
+    @property
+    def note(self) -> str:
+        if not self.row.conditions:
+            return "diverged"
+        return "under-trained" if not self.sound else "best trade-off" * self.best_trade_off
+
+
+class Finding(msgspec.Struct, frozen=True):
+    claim: str  # the paper's
+    held: bool | None  # None: these rows cannot say
+    evidence: str
+
+    @property
+    def verdict(self) -> str:
+        return {True: "held", False: "did not hold", None: "cannot say"}[self.held]
+
+
+def standings(results: Results) -> list[Standing]:
+    def standing(row: Row, best: bool = False) -> Standing:
+        trained_in = results.settings.trained_in
+        unseen = [score for name, score in row.conditions.items() if name not in trained_in]
+        crashes = sum(score.crashes for score in unseen)
+        familiar = sum(score.crashes for score in row.conditions.values()) - crashes
+        return Standing(row, familiar, crashes, sum(score.episodes for score in unseen), best)
+
+    # Only latencies from one machine can be compared.
+    points = {
+        each.row.architecture: (timed.hardware, timed.p50_ms, each.unseen_crashes)
+        for each in map(standing, results.rows)
+        if each.sound and (timed := each.row.latency)
+    }
+    unbeaten = {
+        name
+        for name, (machine, p50, crashes) in points.items()
+        if not any(
+            other[0] == machine
+            and other[1] <= p50
+            and other[2] <= crashes
+            and other[1:] != (p50, crashes)
+            for other in points.values()
+        )
+    }
+    return [standing(row, row.architecture in unbeaten) for row in results.rows]
+
+
+def ranks(values: Sequence[float]) -> Floats:
+    """Ties share their mean rank."""
+    given = np.array(values, float)
+    return np.asarray((given[:, None] > given).sum(1) + ((given[:, None] == given).sum(1) + 1) / 2)
+
+
+def rank_test(first: Sequence[float], second: Sequence[float]) -> tuple[float, float]:
+    """Spearman's correlation, and how often shuffling gives one as strong either way.
+
+    With `first` saying which group a value is in, that is the Mann-Whitney test.
+    """
+    x, y = (each - each.mean() for each in (ranks(first), ranks(second)))
+    scale = np.linalg.norm(x) * np.linalg.norm(y)
+    if not scale:
+        return 0.0, 1.0
+    shuffled = np.random.default_rng(0).permuted(np.tile(y, (_SHUFFLES, 1)), axis=1)
+    as_strong = np.sum(np.abs(shuffled @ x) >= abs(x @ y) - 1e-9)
+    return float(x @ y / scale), float((as_strong + 1) / (_SHUFFLES + 1))
+
+
+def findings(results: Results) -> list[Finding]:
+    driven = [each for each in standings(results) if each.row.conditions]
+    sound = [each for each in driven if each.sound]
+    abroad = [each for each in sound if each.unseen_episodes]
+    tested_at_home = bool({*results.settings.trained_in} & {*results.settings.tested_in})
+    searches = [
+        search
+        for search in results.searches
+        if search.architecture in {each.row.architecture for each in sound}
+    ]
+    return [
+        Finding(
+            "Every model drives without a crash in the conditions it was trained in",
+            (True if driven and sound == driven else None) if tested_at_home else None,
+            f"{len(sound)} of {len(results.rows)} do."
+            + " The others need more training before they can say." * (sound != driven)
+            if tested_at_home
+            else "No condition is in both the training and the test traces.",
+        ),
+        Finding("Every model crashes in new conditions", *_all_fail(abroad)),
+        Finding("Convolutional and patch-based models crash about as often", *_kinds_agree(abroad)),
+        Finding("The validation losses lie close together", *_losses_agree(sound)),
+        Finding("Validation loss does not foretell crashes", *_loss_is_no_guide(abroad)),
+        Finding("Convolutional models tolerate more settings", *_tolerance(searches)),
+    ]
+
+
+_Verdict = tuple[bool | None, str]
+
+
+def _all_fail(models: Sequence[Standing]) -> _Verdict:
+    if not models:
+        return None, "No sound model has driven in a new condition."
+    best, worst = (pick(models, key=lambda each: each.unseen_crashes) for pick in (min, max))
+    return best.unseen_crashes > 0, (
+        f"From {best.unseen_crashes} ({best.row.architecture}) to {worst.unseen_crashes} "
+        f"({worst.row.architecture}) of {best.unseen_episodes} episodes."
+    )
+
+
+def _kinds_agree(models: Sequence[Standing]) -> _Verdict:
+    ours, theirs = (
+        [each.unseen_rate for each in models if each.row.kind == kind]
+        for kind in (CONVOLUTIONAL, PATCH_BASED)
+    )
+    if min(len(ours), len(theirs)) < FEWEST_MODELS:
+        return None, (
+            f"It takes {FEWEST_MODELS} sound models of each kind; there are {len(ours)} and {len(theirs)}."
+        )
+    p = rank_test([0] * len(ours) + [1] * len(theirs), ours + theirs)[1]
+    return p >= SIGNIFICANCE, (
+        f"In new conditions the median of {len(ours)} convolutional models crashes in "
+        f"{np.median(ours):.0%} of episodes, and that of {len(theirs)} patch-based ones in "
+        f"{np.median(theirs):.0%} (Mann-Whitney, p = {p:.2g})."
+    )
+
+
+def _losses(models: Sequence[Standing]) -> list[float]:
+    return [each.row.validation_loss or 0.0 for each in models]
+
+
+def _losses_agree(models: Sequence[Standing]) -> _Verdict:
+    if len(models) < FEWEST_MODELS:
+        return None, f"It takes {FEWEST_MODELS} sound models."
+    ratio = max(_losses(models)) / min(_losses(models))
+    return ratio <= CLOSE_LOSSES, (
+        f"The worst is {ratio:.1f} times the best; up to {CLOSE_LOSSES:g} counts as close."
+    )
+
+
+def _loss_is_no_guide(models: Sequence[Standing]) -> _Verdict:
+    if len(models) < 2 * FEWEST_MODELS:
+        return None, f"It takes {2 * FEWEST_MODELS} sound models."
+    correlation, p = rank_test(_losses(models), [each.unseen_rate for each in models])
+    return p >= SIGNIFICANCE or correlation < 0, (
+        f"Its rank correlation with crashes in new conditions is {correlation:.2f} (p = {p:.2g})."
+    )
+
+
+def tolerated(search: Search) -> int:
+    """How many settings come close to the best one's loss."""
+    losses = [each.validation_loss for each in search.trials if each.validation_loss is not None]
+    return sum(loss <= CLOSE_LOSSES * min(losses) for loss in losses)
+
+
+def _tolerance(searches: Sequence[Search]) -> _Verdict:
+    ours, theirs = (
+        [tolerated(each) for each in searches if each.kind == kind]
+        for kind in (CONVOLUTIONAL, PATCH_BASED)
+    )
+    if not (ours and theirs):
+        return None, "It takes a search for a sound model of each kind."
+    evidence = (
+        f"Of {len(searches[0].trials)} settings, {np.mean(ours):.1f} come within a factor of "
+        f"{CLOSE_LOSSES:g} of the best for the mean convolutional model, and {np.mean(theirs):.1f} "
+        "for the mean patch-based one"
+    )
+    if min(len(ours), len(theirs)) < FEWEST_MODELS:
+        return (
+            None,
+            f"{evidence}; but {len(ours)} models against {len(theirs)} are too few to test.",
+        )
+    correlation, p = rank_test([1] * len(ours) + [0] * len(theirs), ours + theirs)
+    return correlation > 0 and p < SIGNIFICANCE, f"{evidence} (p = {p:.2g})."

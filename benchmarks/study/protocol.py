@@ -1,0 +1,145 @@
+"""What a study does to each architecture, and the presets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from ...runtime.engines import ENGINES
+from ...runtime.errors import SettingError
+from ...runtime.manifest import Precision
+from ...train import Recipe, named_recipe
+from ...train.models import ARCHITECTURES, Architecture, find_architecture
+
+CONVOLUTIONAL, PATCH_BASED, OTHER = "convolutional", "patch-based", "other"
+_KINDS = {
+    **dict.fromkeys(
+        ("cnn", "mobilenet", "resnet", "efficientnet", "regnet", "convnext"), CONVOLUTIONAL
+    ),
+    **dict.fromkeys(("convmixer", "vit", "swin", "mixer", "gmlp", "fnet"), PATCH_BASED),
+}
+PAPER_ARCHITECTURES = tuple(name for name in ARCHITECTURES if name != "steernet")
+MAX_EPISODES = 10_000
+
+
+def kind_of(architecture: Architecture) -> str:
+    return _KINDS.get(architecture.family, OTHER)
+
+
+class Roads(msgspec.Struct, frozen=True, kw_only=True):
+    """What is generated for a study that is given no traces. Drives are counted per condition."""
+
+    training_drives: int
+    test_drives: int
+    length: float  # m
+    frame_rate: float
+
+
+class Protocol(msgspec.Struct, frozen=True, kw_only=True):
+    preset: str
+    architectures: tuple[str, ...]  # unless others are asked for
+    recipe: Recipe
+    # By family. Without them, every architecture is searched, and its best trial drives.
+    learning_rates: dict[str, float] = {}
+    also_searched: tuple[str, ...] = ()  # for the box plot alone, so that budgets stay equal
+    roads: Roads
+    episodes: int = 200  # in each condition
+    control_rate: float = 30.0  # Hz, of the simulator
+    timed_frames: int = 300
+    engine: str = "openvino"
+    precision: str | None = None  # by default the lowest that passes the gate
+
+    def __post_init__(self) -> None:
+        if not 0 < self.episodes <= MAX_EPISODES:
+            raise SettingError(f"Ask for 1 to {MAX_EPISODES:,} episodes.")
+        for name, choices in (("engine", [*ENGINES]), ("precision", get_args(Precision))):
+            if getattr(self, name) not in (None, *choices):
+                raise SettingError(
+                    f"There is no {name} {getattr(self, name)!r}. Choose from: {', '.join(choices)}."
+                )
+
+    def searches(self, architecture: str) -> bool:
+        return not self.learning_rates or architecture in self.also_searched
+
+    def recipe_for(self, architecture: Architecture) -> Recipe:
+        rate = self.learning_rates.get(architecture.family, self.recipe.learning_rate)
+        return msgspec.structs.replace(self.recipe, learning_rate=rate)
+
+    def chosen(self, names: Sequence[str]) -> list[Architecture]:
+        given = [name.strip() for each in names for name in each.split(",") if name.strip()]
+        spelt = (PAPER_ARCHITECTURES if name.lower() == "all" else [name] for name in given)
+        found = map(
+            find_architecture, [name for each in spelt for name in each] or self.architectures
+        )
+        return list({each.name: each for each in found}.values())
+
+
+# Networks with batch norm take a higher rate than those with layer norm.
+_FAMILY_RATES = {
+    **dict.fromkeys(("cnn", "resnet"), 1e-3),
+    **dict.fromkeys(("mobilenet", "efficientnet", "regnet", "convmixer"), 2e-3),
+    **dict.fromkeys(("mixer", "gmlp", "fnet"), 4e-4),
+    **dict.fromkeys(("convnext", "vit", "swin"), 2e-4),
+}
+
+PRESETS = {
+    "paper": Protocol(
+        preset="paper",
+        architectures=PAPER_ARCHITECTURES,
+        recipe=named_recipe("paper"),
+        # Five hours of driving to train on.
+        roads=Roads(training_drives=180, test_drives=40, length=500.0, frame_rate=30.0),
+    ),
+    "cpu": Protocol(
+        preset="cpu",
+        architectures=PAPER_ARCHITECTURES,
+        recipe=named_recipe("paper", steps=1000),
+        learning_rates=_FAMILY_RATES,
+        also_searched=("cnn", "mobilenetv2", "vit-tiny", "mixer-tiny"),
+        roads=Roads(training_drives=16, test_drives=10, length=300.0, frame_rate=15.0),
+        control_rate=10.0,
+        timed_frames=50,
+    ),
+    "smoke": Protocol(
+        preset="smoke",
+        architectures=("steernet", "mixer-tiny"),
+        recipe=named_recipe("paper", steps=100, batch_size=16),
+        learning_rates=_FAMILY_RATES,
+        also_searched=("steernet",),
+        roads=Roads(training_drives=1, test_drives=1, length=300.0, frame_rate=10.0),
+        episodes=10,
+        control_rate=10.0,
+        timed_frames=20,
+    ),
+}
+
+
+def named_protocol(
+    preset: str,
+    *,
+    recipe: str | Path | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    episodes: int | None = None,
+    engine: str | None = None,
+    precision: str | None = None,
+) -> Protocol:
+    """A preset, with any changes that are not None. Another `recipe` keeps the preset's budget."""
+    if preset.lower() not in PRESETS:
+        raise SettingError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+    usual = PRESETS[preset.lower()]
+    trained = named_recipe(
+        recipe or usual.recipe.name,
+        steps=usual.recipe.steps if steps is None else steps,
+        batch_size=usual.recipe.batch_size,
+        seed=seed,
+    )
+    changes: dict[str, Any] = {
+        "recipe": trained,
+        "episodes": episodes,
+        "engine": engine,
+        "precision": precision,
+    }
+    given = {name: value for name, value in changes.items() if value is not None}
+    return Protocol(**msgspec.structs.asdict(usual) | given)

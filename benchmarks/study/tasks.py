@@ -1,0 +1,72 @@
+"""What a worker does, here or on Ray. Each task keeps its result, and so can be repeated."""
+
+import contextlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from ...export import TensorRtTarget, export_run
+from ...runtime.bundle import Bundle
+from ...runtime.engines import ENGINES
+from ...runtime.errors import BundleError
+from ...runtime.manifest import Precision
+from ...runtime.progress import Progress
+from ...runtime.storage import write_document
+from ...server import ServiceSettings, served
+from ...sim_bridge import EpisodeRules
+from ...train import Run
+from ..closed_loop import ControlledScore, drive
+from ..target import open_target
+from .protocol import Protocol
+from .results import Driven, read
+
+
+def export(run_folder: Path, out: Path, protocol: Protocol, progress: Progress) -> tuple[str, str]:
+    """The precision that the bundle is pinned to, and that variant's checksum."""
+    run, engine, bundle = Run.open(run_folder), ENGINES[protocol.engine], None
+    with contextlib.suppress(BundleError):
+        bundle = Bundle.open(out)
+    if bundle is None or bundle.manifest.provenance.checkpoint != run.checksum():
+        for abandoned in out.parent.glob(f".partial-????????-{out.name}"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        bundle = export_run(
+            run,
+            out,
+            all_variants=True,  # or the variants would depend on how busy the machine was
+            int8_suffices=protocol.precision != "bfloat16",
+            tensorrt=TensorRtTarget.find() if engine.symmetric_int8 else None,
+            progress=progress,
+        )
+    precision = protocol.precision or next(
+        each
+        for each in reversed(get_args(Precision))
+        if each in engine.precisions() and engine.offered(bundle.manifest, each)
+    )
+    return precision, bundle.manifest.checksums[engine.variant(bundle.manifest, precision).file]
+
+
+def drive_condition(
+    bundle: Path,
+    pinned: tuple[str, str],
+    traces: Sequence[Path],
+    out: Path,
+    protocol: Protocol,
+    progress: Progress,
+) -> Driven:
+    earlier = read(out, Driven)
+    if earlier and (earlier.model.precision, earlier.model.checksum) == pinned:
+        return earlier
+    settings = ServiceSettings(
+        bundle=str(bundle), port=0, engine=protocol.engine, precision=pinned[0], threads=1
+    )
+    with served(settings) as url, open_target(url) as driver:
+        vehicle = driver.deployment.manifest.vehicle
+        rules = EpisodeRules.of(vehicle, frame_rate=protocol.control_rate)
+        result = drive(
+            driver, traces, episodes=protocol.episodes, rules=rules, progress=progress
+        ).result
+    score = {name: getattr(result, name) for name in ControlledScore.__struct_fields__}
+    driven = Driven(model=result.model, score=ControlledScore(**score))
+    write_document(out, driven)
+    return driven

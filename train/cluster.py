@@ -1,0 +1,119 @@
+"""Workers on Ray. Needs the `ray` extra."""
+
+import contextlib
+import logging
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from ..runtime.errors import SteerlineError
+from .workers import ONE_THREAD, Result, Task, Workers, perform, usual_jobs
+
+LOCAL = "local"  # Ray's name for a new cluster on this machine
+_RETRIES = 5  # for a task whose process or node dies
+_CONNECT_TIMEOUT = 5.0  # s
+
+_log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def private_ray(*, loopback: bool) -> Iterator[Any]:
+    """Ray, reporting nothing. With `loopback`, the nodes that it starts listen nowhere else."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Its switch for clusters on laptops: without it, 127.0.0.1 is replaced by the outward address.
+    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if loopback else {}
+    with mock.patch.dict(os.environ, settings):
+        import ray
+        from ray._private import node, ray_constants
+
+        with (
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", not loopback),
+            # With no dashboard, all that this server does is gather usage figures. Even with the
+            # reports off, it asks each cloud's metadata address where it is running.
+            mock.patch.object(node.Node, "start_api_server"),
+        ):
+            yield ray
+
+
+class _RayWorkers(Workers):
+    def __init__(self, ray: Any, out: Path | None) -> None:
+        self._ray, self._out = ray, out
+        self._perform = ray.remote(_perform_on_node)
+
+    @property
+    def cores(self) -> int:  # type: ignore[override]
+        return max(1, int(self._ray.cluster_resources().get("CPU", 0)))
+
+    @property
+    def gpus(self) -> int:  # type: ignore[override]
+        return int(self._ray.cluster_resources().get("GPU", 0))
+
+    def run(self, task: Task[Result], label: str, *, gpu: bool = False) -> Result:
+        on_gpu, failures = gpu and self.gpus > 0, self._ray.exceptions
+        # A GPU's task claims no core, or the tasks that want only cores would keep the GPU idle.
+        placed = self._perform.options(
+            name=label, num_cpus=int(not on_gpu), num_gpus=int(on_gpu), max_retries=_RETRIES
+        )
+        try:
+            result: Result = self._ray.get(placed.remote(task, label, self._out))
+        except failures.RayTaskError as error:
+            raise error.cause from (None if isinstance(error.cause, SteerlineError) else error)
+        except failures.RayError as error:
+            cause = str(error).strip().splitlines()[0]
+            raise SteerlineError(f"Ray lost {label}: {cause}") from None
+        return result
+
+
+def _perform_on_node(task: Task[Result], label: str, out: Path | None) -> Result:
+    # A job writes its settings there before its first task.
+    if out and not any(out.glob("*.json")):
+        raise SteerlineError(
+            f"The node {socket.gethostname()} cannot see {out}. Put --out and the traces "
+            "on storage that every node has at the same path."
+        )
+    return perform(task, label)
+
+
+@contextlib.contextmanager
+def ray_workers(address: str, out: Path | None, jobs: int | None = None) -> Iterator[Workers]:
+    """`address` is a head's HOST:PORT, "auto", or "local". Every node must see `out`."""
+    host = address.rpartition(":")[0]
+    if address not in (LOCAL, "auto"):
+        _check_listening(address)
+    alone = {"num_cpus": jobs or usual_jobs(), "include_dashboard": False}
+    with (
+        private_ray(loopback=address == LOCAL or host in ("127.0.0.1", "localhost")) as ray,
+        contextlib.redirect_stdout(sys.stderr),  # what nodes print is no part of a result
+    ):
+        try:
+            ray.init(
+                address,
+                logging_level=logging.ERROR,
+                runtime_env={"env_vars": ONE_THREAD},
+                **(alone if address == LOCAL else {}),
+            )
+        except (ConnectionError, RuntimeError) as problem:
+            cause = str(problem).strip().splitlines()[0].rstrip(".")
+            raise SteerlineError(f"Ray cannot be reached at {address}: {cause}.") from None
+        try:
+            workers = _RayWorkers(ray, out and out.resolve())
+            _log.info("Ray has %d cores and %d GPUs", workers.cores, workers.gpus)
+            yield workers
+        finally:
+            ray.shutdown()
+
+
+def _check_listening(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT).close()
+    except (OSError, ValueError, OverflowError):
+        raise SteerlineError(
+            f"No Ray cluster answers at {address}. Give the HOST:PORT that `ray start --head` "
+            "printed, or --ray alone to start one here."
+        ) from None
