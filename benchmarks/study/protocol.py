@@ -104,10 +104,10 @@ PRESETS = {
     "smoke": Protocol(
         preset="smoke",
         architectures=("steernet", "mixer-tiny"),
-        recipe=named_recipe("paper", steps=100, batch_size=16),
+        recipe=named_recipe("paper", steps=300, batch_size=16),
         learning_rates=_FAMILY_RATES,
         also_searched=("steernet",),
-        roads=Roads(training_drives=1, test_drives=1, length=300.0, frame_rate=10.0),
+        roads=Roads(training_drives=2, test_drives=1, length=300.0, frame_rate=10.0),
         episodes=10,
         control_rate=10.0,
         timed_frames=20,

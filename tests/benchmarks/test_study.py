@@ -1,0 +1,175 @@
+import csv
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import psutil
+import pytest
+from painted import command, write_trace
+from two_nodes import two_nodes
+
+from steerline.benchmarks.study import PAPER_ARCHITECTURES, conduct, named_protocol, tasks
+from steerline.benchmarks.study.drives import Drives
+from steerline.benchmarks.study.protocol import kind_of
+from steerline.benchmarks.study.results import StudyFolder
+from steerline.runtime import Bundle, BundleError, SteerlineError
+from steerline.train import named_recipe
+from steerline.train.models import find_architecture
+from steerline.train.workers import InProcess
+
+HOSTILE = "=<b>$dusk$"
+SMALL = find_architecture("steernet-8")
+# As the paper's preset is: the search's best trial drives.
+PROTOCOL = msgspec.structs.replace(
+    named_protocol("paper", episodes=4),
+    architectures=(SMALL.name,),
+    recipe=named_recipe("paper", steps=40, batch_size=8),
+    timed_frames=3,
+)
+
+
+@pytest.fixture(scope="module")
+def traces(long_trace, short_trace, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drives")
+    shutil.copytree(long_trace, folder / "Train/Day/a")
+    shutil.copytree(short_trace, folder / "test/day/b")
+    write_trace(folder / "test" / HOSTILE, 150, flat=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def studied(traces, tmp_path_factory):
+    out = tmp_path_factory.mktemp("studies") / "mine"
+    return out, conduct(PROTOCOL, out, InProcess(), traces=traces)
+
+
+def test_the_presets_cover_the_papers_nine_and_twelve():
+    kinds = [kind_of(find_architecture(name)) for name in PAPER_ARCHITECTURES]
+    assert kinds == ["convolutional"] * 9 + ["patch-based"] * 12
+    cpu = named_protocol("CPU")
+    assert {find_architecture(name).family for name in cpu.architectures} == {*cpu.learning_rates}
+    assert all(map(named_protocol("paper").searches, PAPER_ARCHITECTURES))
+    assert [each.name for each in cpu.chosen(["ViT-S, cnn", "vit-s"])] == ["vit-s", "cnn"]
+
+
+def test_a_row_is_the_best_trials_bundle_driven_and_timed_as_one_pinned_file(studied):
+    out, results = studied
+    (row,), (search,) = results.rows, results.searches
+    assert row.validation_loss == min(trial.validation_loss for trial in search.trials)
+    manifest = Bundle.open(out / "bundles" / SMALL.name).manifest
+    assert manifest.provenance.recipe == msgspec.structs.asdict(row.recipe)
+    served = manifest.checksums[manifest.variant(row.model.precision).file]
+    assert row.model.checksum == row.latency.checksum == served
+    assert (row.latency.engine, row.latency.precision) == ("openvino", row.model.precision)
+    assert list(row.conditions) == ["day", HOSTILE]
+    assert [score.controls.expert for score in row.conditions.values()] == [0, 0]
+    assert row.conditions[HOSTILE].crashes == row.conditions[HOSTILE].controls.straight > 0
+
+
+def test_a_conditions_name_stays_text(studied):
+    out, _ = studied
+    cells = np.ravel(list(csv.reader((out / "table.csv").read_text().splitlines())))
+    assert f"crashes_{HOSTILE}" in cells
+    assert not any(cell.startswith("=") for cell in cells)
+    page = (out / "report.html").read_text()
+    assert "=&lt;b&gt;$dusk$" in page
+    assert HOSTILE not in page
+
+
+def test_the_rows_alone_give_the_report_with_no_work(studied, traces, tmp_path):
+    out, results = studied
+    heavy = shutil.ignore_patterns("runs", "bundles", "driven", "*.csv", "*.html")
+    kept = shutil.copytree(out, tmp_path / "kept", ignore=heavy)
+    assert conduct(PROTOCOL, kept, None, traces=traces) == results
+    assert (kept / "table.csv").read_text() == (out / "table.csv").read_text()
+
+
+def test_a_failed_architecture_costs_the_others_nothing(studied, traces, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise BundleError("It does not match.")
+
+    out = shutil.copytree(studied[0], tmp_path / "study")
+    monkeypatch.setattr(tasks, "export", refuse)
+    results, small = studied[1], StudyFolder(out).row(SMALL)
+    StudyFolder(out).keep(SMALL, msgspec.structs.replace(small, latency=None))
+    other = find_architecture("steernet-12")
+    StudyFolder(out).keep(other, results.searches[0])
+    with pytest.raises(SteerlineError, match="no whole row for steernet-12;"):
+        conduct(PROTOCOL, out, InProcess(), architectures=[other.name, SMALL.name], traces=traces)
+    assert StudyFolder(out).row(SMALL).latency
+
+
+def test_other_settings_other_traces_and_a_second_study_leave_the_folder_alone(studied, traces):
+    out, _ = studied
+    for protocol, given in (
+        (msgspec.structs.replace(PROTOCOL, episodes=5), traces),
+        (PROTOCOL, None),
+    ):
+        with pytest.raises(SteerlineError, match="other settings"):
+            conduct(protocol, out, None, traces=given)
+    with StudyFolder(out).held(), pytest.raises(SteerlineError, match="running in"):
+        conduct(PROTOCOL, out, None, traces=traces)
+
+
+def test_traces_that_would_spoil_the_study_are_refused_before_it_starts(traces, tmp_path):
+    folder = shutil.copytree(traces, tmp_path / "drives")
+    with pytest.raises(SteerlineError, match="DIR/train/CONDITION"):
+        Drives.open(folder / "test")
+    write_trace(folder / "test/fog", 50)
+    with pytest.raises(SteerlineError, match=r"fog is long enough"):
+        Drives.open(folder)
+    shutil.copytree(folder / "Train/Day/a", folder / "test/day/copy")
+    with pytest.raises(SteerlineError, match="same drive as"):
+        Drives.open(folder)
+
+
+SMOKE = ("study", "--preset", "smoke", "--jobs", "2", "--out")
+
+
+def started(out, *more):
+    return subprocess.Popen([Path(sys.executable).parent / "steerline", *SMOKE, out, *more])
+
+
+def wait_for(process, out, pattern, count=1):
+    while len(list(out.glob(pattern))) < count:
+        assert process.poll() is None
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def smoke_table(tmp_path_factory):
+    out = tmp_path_factory.mktemp("studies") / "smoke"
+    finished = command("steerline", *SMOKE, out)
+    assert finished.stderr.startswith("2 to do, in roughly"), finished.stderr
+    return (out / "table.csv").read_text()
+
+
+@pytest.mark.slow
+def test_the_smoke_preset_killed_twice_gives_the_same_table(smoke_table, tmp_path):
+    out = tmp_path / "killed"
+    for pattern in ("runs/mixer-tiny/*/checkpoint.safetensors", "driven/mixer-tiny/[!.]*.json"):
+        with started(out) as process:
+            wait_for(process, out, pattern)
+            family = psutil.Process(process.pid).children(recursive=True)
+            process.kill()
+        psutil.wait_procs(family, timeout=30)
+        assert not [each for each in family if each.is_running() and each.status() != "zombie"]
+        assert not (out / "rows/mixer-tiny.json").exists()
+    assert command("steerline", *SMOKE, out).returncode == 0
+    assert (out / "table.csv").read_text() == smoke_table
+
+
+@pytest.mark.slow
+def test_the_smoke_preset_gives_the_same_table_on_a_cluster_that_loses_a_node(
+    smoke_table, tmp_path
+):
+    out = tmp_path / "ray"
+    with two_nodes() as (address, kill), started(out, "--ray", address) as process:
+        wait_for(process, out, "runs/**/checkpoint.safetensors", 2)
+        kill()
+        assert process.wait() == 0
+    assert (out / "table.csv").read_text() == smoke_table

@@ -1,0 +1,103 @@
+import functools
+import os
+import re
+import shutil
+import signal
+import socket
+import threading
+import time
+
+import psutil
+import pytest
+import torch
+from painted import command
+from two_nodes import two_nodes
+
+from steerline.runtime.errors import MissingExtraError, SteerlineError
+from steerline.train.cluster import ray_workers
+from steerline.train.workers import local_workers
+
+
+def test_a_task_gets_one_thread_and_the_workers_outlive_its_error_and_its_death():
+    def refuse(progress):
+        raise MissingExtraError("ray", "ray")
+
+    with local_workers(1) as workers:
+        with pytest.raises(SteerlineError, match="ray is not installed"):
+            workers.run(refuse, "a task")
+        with pytest.raises(SteerlineError, match=r"a task was killed.*--jobs"):
+            workers.run(lambda _: os.kill(os.getpid(), signal.SIGKILL), "a task")
+        assert workers.run(lambda _: torch.get_num_threads(), "a task") == 1
+
+
+def test_a_task_on_a_killed_node_starts_again_on_the_other(tmp_path):
+    def task(number, progress):
+        (tmp_path / f"{number}-{os.getpid()}").touch()
+        while not (tmp_path / "go").exists():
+            time.sleep(0.05)
+        return number
+
+    def kill_when_both_work():
+        while len(list(tmp_path.glob("?-*"))) < 2:
+            time.sleep(0.05)
+        working = [psutil.Process(int(path.name[2:])) for path in tmp_path.glob("?-*")]
+        kill()
+        while all(each.is_running() and each.status() != "zombie" for each in working):
+            time.sleep(0.05)
+        (tmp_path / "go").touch()
+
+    with two_nodes() as (address, kill), ray_workers(address, tmp_path) as workers:
+        with pytest.raises(SteerlineError, match="storage that every node has"):
+            workers.run(lambda _: None, "a task")
+        (tmp_path / "sweep.json").touch()
+        threading.Thread(target=kill_when_both_work, daemon=True).start()
+        jobs = [
+            functools.partial(workers.run, functools.partial(task, n), "a task") for n in (0, 1)
+        ]
+        assert workers.each(jobs) == [0, 1]
+    assert len(list(tmp_path.glob("?-*"))) == 3
+
+
+def test_an_address_where_no_cluster_listens_is_refused_at_once(tmp_path):
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        for address in (f"127.0.0.1:{held.getsockname()[1]}", "head"):
+            with (
+                pytest.raises(SteerlineError, match="No Ray cluster"),
+                ray_workers(address, tmp_path),
+            ):
+                pass
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_a_sweep_on_ray_stays_on_loopback_and_gives_the_table_that_it_gives_alone(
+    long_trace, tmp_path
+):
+    log = tmp_path / "network.log"
+    strace = [
+        "strace",
+        "-fqq",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,bind,sendto,sendmmsg",
+        "-o",
+        log,
+    ]
+    sweep = (
+        "steerline",
+        "sweep",
+        "--traces",
+        long_trace,
+        "--steps",
+        10,
+        "--batch-size",
+        4,
+        "--out",
+    )
+    on_ray = command(*sweep, tmp_path / "ray", "--ray", "--json", under=strace, HOME=str(tmp_path))
+    assert on_ray.stdout.startswith("{"), on_ray.stderr
+    command(*sweep, tmp_path / "alone", OMP_NUM_THREADS="1")
+    assert (tmp_path / "ray/sweep.csv").read_text() == (tmp_path / "alone/sweep.csv").read_text()
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', log.read_text()))
+    assert addresses - {"::1", "::ffff:127.0.0.1"} == {"127.0.0.1"}
+    assert "htons(53)" not in log.read_text()
