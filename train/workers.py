@@ -24,6 +24,8 @@ Task = Callable[[Progress], Result]
 
 # One thread each: it gets the most from a core, and a result then depends on no machine's size.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Or loky takes a loaded PyTorch for a leak, and starts a new process after every task.
+_KEEP_PROCESS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 MEMORY_PER_JOB = 4e9  # bytes; enough to train the largest of the paper's networks
 _NICENESS = 5  # so that a GPU never waits for its process to get a core
 _REPORT_GAP = 60.0  # s
@@ -97,7 +99,7 @@ class _Processes(Workers):
             1,
             initializer=_settle,
             initargs=(os.getpid(), bool(gpu)),
-            env=ONE_THREAD | {"CUDA_VISIBLE_DEVICES": gpu},
+            env=ONE_THREAD | _KEEP_PROCESS | {"CUDA_VISIBLE_DEVICES": gpu},
         )
         self._running.add(process)
         return process

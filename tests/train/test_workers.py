@@ -29,6 +29,13 @@ def test_a_task_gets_one_thread_and_the_workers_outlive_its_error_and_its_death(
             workers.run(lambda _: os.kill(os.getpid(), signal.SIGKILL), "a task")
         assert workers.run(lambda _: torch.get_num_threads(), "a task") == 1
 
+        def grow(progress):
+            torch.kept = torch.ones(10**8)
+            time.sleep(1.1)  # loky looks at the memory once a second
+            return os.getpid()
+
+        assert workers.run(grow, "a task") == workers.run(lambda _: os.getpid(), "a task")
+
 
 def test_a_task_on_a_killed_node_starts_again_on_the_other(tmp_path):
     def task(number, progress):
