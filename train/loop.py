@@ -150,7 +150,7 @@ def _fit(
                 run.save(network, optimiser, history)
                 next_save = now + (time.monotonic() - now) / SAVING_SHARE
             board.add(losses)
-    pace.summarise(run.folder)
+    pace.summarise()
     write_curves(run.folder, run.settings.architecture, history)
 
 

@@ -5,30 +5,15 @@ import logging
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
-import msgspec
 import torch
 
 from ..runtime.hardware import this_machine
-from ..runtime.storage import write_document
 
-PACE_FILE = "pace.json"
 _WARM_UP_STEPS = 3  # they build kernels and graphs, and take many times longer
 _ESTIMATE_AFTER = 2.0  # s
 
 _log = logging.getLogger(__name__)
-
-
-class StepTime(msgspec.Struct, frozen=True):
-    device: str
-    seconds: float
-
-
-def read_step_time(run: Path) -> StepTime | None:
-    """Of the run's last sitting."""
-    path = run / PACE_FILE
-    return msgspec.json.decode(path.read_bytes(), type=StepTime) if path.exists() else None
 
 
 def device_name(device: torch.device) -> str:
@@ -80,11 +65,10 @@ class Pace:
         yield
         self._sampling += self._clock() - started
 
-    def summarise(self, folder: Path) -> None:
+    def summarise(self) -> None:
         if not self._stepping:
             return
         warming = self._first[: min(_WARM_UP_STEPS, self._steps - 1)]
         seconds = (self._stepping - sum(warming)) / (self._steps - len(warming))
-        write_document(folder / PACE_FILE, StepTime(device_name(self._device), seconds))
         share = 100 * self._sampling / self._stepping
         _log.info("A step took %.1f ms, %.1f%% of it making samples", 1000 * seconds, share)

@@ -18,7 +18,6 @@ from ...traces.roads.conditions import CONDITIONS
 from ...train import Recipe
 from ...train.models import Architecture
 from ...train.models.sizes import Size, size_of
-from ...train.pace import read_step_time
 from ...train.sweep import best_trial, final_loss, sweep, trial_name
 from ...train.workers import Workers
 from ..demo import TRAINED_IN
@@ -179,7 +178,6 @@ class _Unit:
             multiply_adds=self.size.multiply_adds,
             recipe=recipe,
             validation_loss=loss,
-            step_time=read_step_time(run),
         )
         if loss is None:
             _log.warning("%s diverged", name)

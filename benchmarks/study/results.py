@@ -13,7 +13,6 @@ from ...runtime.errors import SteerlineError
 from ...runtime.storage import read_document, write_document
 from ...train import Recipe
 from ...train.models import ARCHITECTURES, Architecture
-from ...train.pace import StepTime
 from ...train.sweep import Trial
 from ..closed_loop import ControlledScore
 from ..peers import Comparison
@@ -40,7 +39,6 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     multiply_adds: int
     recipe: Recipe
     validation_loss: float | None = None  # 1/m². None: it diverged, and nothing below is known
-    step_time: StepTime | None = None
     model: Measured | None = None
     conditions: dict[str, ControlledScore] = {}
     latency: Comparison | None = None
