@@ -24,6 +24,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     seed: int = 0
     pretrained: bool = False  # start from timm's weights
     head: Literal["pooled", "spatial"] = "pooled"
+    local_contrast: bool = False  # normalise each part of a view, as well as the whole
     # Recovery views: standard deviations of the pose, and how far ahead the label rejoins the path.
     # Lengths are a road car's, and follow the vehicle's scale.
     offset_spread: float = 0.6  # m

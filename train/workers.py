@@ -86,8 +86,8 @@ class _Processes(Workers):
         self._running: set[loky.ProcessPoolExecutor] = set()
         self._closed = False
         # Each slot is what starts its process, by whether it has a GPU.
-        self._free: dict[bool, queue.SimpleQueue[Callable[[], loky.ProcessPoolExecutor]]] = {
-            has_gpu: queue.SimpleQueue() for has_gpu in (False, True)
+        self._free: dict[bool, queue.Queue[Callable[[], loky.ProcessPoolExecutor]]] = {
+            has_gpu: queue.Queue() for has_gpu in (False, True)
         }
         for gpu in (*[""] * jobs, *gpus):
             self._free[bool(gpu)].put(functools.cache(functools.partial(self._start, gpu)))

@@ -10,6 +10,7 @@ from ...runtime.camera import VIEW_HEIGHT, VIEW_WIDTH
 from ...runtime.errors import RunError, SettingError
 from ..machine import mixed_precision
 from ..recipe import Recipe
+from .local_contrast import LocalContrast
 from .registry import ARCHITECTURES, Architecture
 from .trim import trim_padding_taps
 
@@ -43,6 +44,7 @@ class SteeringNetwork(nn.Module):
     ) -> None:
         """`pretrained` downloads timm's weights, which only the start of a run needs."""
         super().__init__()
+        self.local_contrast = LocalContrast() if recipe.local_contrast else nn.Identity()
         self.pool = nn.AdaptiveAvgPool2d(1) if recipe.head == "pooled" else nn.Identity()
         blank = torch.zeros(1, 3, VIEW_HEIGHT, VIEW_WIDTH)
         try:
@@ -74,7 +76,7 @@ class SteeringNetwork(nn.Module):
         return self.steer(self.features(image))
 
     def features(self, image: Tensor) -> Tensor:
-        maps: Tensor = self.backbone(normalise(image))
+        maps: Tensor = self.backbone(self.local_contrast(normalise(image)))
         return maps
 
     def steer(self, features: Tensor) -> Tensor:
