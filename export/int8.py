@@ -17,6 +17,7 @@ _RANGINGS = ((16, False), (64, True), (32, True))
 # Shares of the layers, from the front, to leave in float: later layers amplify their rounding.
 _FLOAT_SHARES = (0.3, 0.55, 0.8)
 _COMFORTABLE_STRAIN, _SAFE_STRAIN, _HOPELESS_STRAIN = 0.6, 0.8, 2.0
+_NORMALISING = "network.local_contrast."  # in the names of its matrices
 WEIGHTED = ["Conv", "Gemm", "MatMul"]
 
 
@@ -31,13 +32,18 @@ class _Batches:
 
 
 def inner_nodes(graph: onnx.GraphProto) -> set[int]:
-    """The places of the nodes that lead to a weighted layer. The rest give the outputs."""
+    """The places of the nodes that may lose precision: those that lead to a weighted layer.
+
+    The rest give the outputs, or are products that only normalise the image.
+    """
     inner, needed = set(), set[str]()
     for index, node in reversed(list(enumerate(graph.node))):
         if needed.intersection(node.output):
             inner.add(index)
         if index in inner or node.op_type in WEIGHTED:
             needed.update(node.input)
+        if any(_NORMALISING in name for name in node.input):
+            inner.discard(index)
     return inner
 
 

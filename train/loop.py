@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 
@@ -49,7 +50,10 @@ def train(
 
     With a `teacher`, its answers are the labels.
     """
-    name = find_architecture(architecture).name
+    chosen = find_architecture(architecture)
+    recipe = msgspec.structs.replace(
+        recipe, learning_rate=recipe.learning_rate or chosen.learning_rate
+    )
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
     found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
     whole = Road(found)
@@ -67,7 +71,7 @@ def train(
         samples = TaughtSamples(road, recipe, placed(teacher.network()), progress)
     held_out = Samples(Road(found, validation), recipe, progress)
     settings = RunSettings(
-        architecture=name,
+        architecture=chosen.name,
         recipe=recipe,
         camera=whole.camera,
         vehicle=whole.vehicle,

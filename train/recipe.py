@@ -8,6 +8,7 @@ import msgspec
 from ..runtime.errors import SettingError, check_positive
 from .appearance import LOOKS
 
+PAPER_RATE = 1e-3
 WARM_UP_SHARE = 0.02
 DECAY_POINTS = (0.6, 0.8, 0.93)
 
@@ -18,7 +19,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     name: str = "paper"
     steps: int = 600_000
     batch_size: int = 64
-    learning_rate: float = 1e-3
+    learning_rate: float | None = PAPER_RATE  # None: the architecture's own
     weight_decay: float = 1e-6  # the share that weights lose in a step at the full rate
     dropout: float = 0.0
     seed: int = 0
@@ -42,7 +43,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     noise: float = 0.0
 
     def __post_init__(self) -> None:
-        check_positive(self, "steps", "learning_rate", "look_ahead")
+        check_positive(
+            self, "steps", "look_ahead", *["learning_rate"] * (self.learning_rate is not None)
+        )
         for name, low, high in (
             ("batch_size", 2, 8192),
             ("seed", 0, 2**32),
@@ -60,11 +63,15 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                     f"{name} must be from {low} to {high}, not {getattr(self, name)}"
                 )
 
+    @property
+    def full_rate(self) -> float:
+        return self.learning_rate or PAPER_RATE
+
     def learning_rate_at(self, step: int) -> float:
         done = step / self.steps
         if done < WARM_UP_SHARE:
-            return self.learning_rate / 10
-        return self.learning_rate / 4.0 ** sum(done >= point for point in DECAY_POINTS)
+            return self.full_rate / 10
+        return self.full_rate / 4.0 ** sum(done >= point for point in DECAY_POINTS)
 
 
 RECIPES = {
@@ -72,10 +79,13 @@ RECIPES = {
     "robust": Recipe(
         name="robust",
         steps=5000,
+        learning_rate=None,
         weight_decay=0.0,
+        local_contrast=True,
+        look_ahead=8.0,
         head="spatial",
         bend_weight=3.0,
-        camera_shake=1.0,
+        camera_shake=2.0,
         lighting=0.5,
         veils=0.25,
         styles=0.3,

@@ -15,10 +15,8 @@ _STEPS_BEFORE_RECORDING = 2  # they choose kernels and allocate the optimiser's 
 def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     # AdamW as published shrinks weights by the decay itself. PyTorch multiplies that by the
     # learning rate, and the paper's decays would then round to nothing in float32.
-    decay = recipe.weight_decay / recipe.learning_rate
-    return torch.optim.AdamW(
-        network.parameters(), recipe.learning_rate, weight_decay=decay, fused=True
-    )
+    decay = recipe.weight_decay / recipe.full_rate
+    return torch.optim.AdamW(network.parameters(), recipe.full_rate, weight_decay=decay, fused=True)
 
 
 def train_step(

@@ -97,7 +97,7 @@ def _step_seconds(recipe: Recipe, progress: Progress) -> tuple[float, str]:
     with tuned_for_training():
         for _ in range(5):
             started = time.perf_counter()
-            float(step(*batch, recipe.learning_rate))
+            float(step(*batch, recipe.full_rate))
             seconds.append(time.perf_counter() - started)
     return min(seconds), device_name(network.curvature_scale.device)
 

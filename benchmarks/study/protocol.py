@@ -11,6 +11,7 @@ from ...runtime.errors import SettingError
 from ...runtime.manifest import Precision
 from ...train import Recipe, named_recipe
 from ...train.models import ARCHITECTURES, Architecture, find_architecture
+from ...train.models.registry import FAMILY_RATES
 
 CONVOLUTIONAL, PATCH_BASED, OTHER = "convolutional", "patch-based", "other"
 _KINDS = {
@@ -63,7 +64,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
         return not self.learning_rates or architecture in self.also_searched
 
     def recipe_for(self, architecture: Architecture) -> Recipe:
-        rate = self.learning_rates.get(architecture.family, self.recipe.learning_rate)
+        rate = self.learning_rates.get(architecture.family, self.recipe.full_rate)
         return msgspec.structs.replace(self.recipe, learning_rate=rate)
 
     def chosen(self, names: Sequence[str]) -> list[Architecture]:
@@ -74,14 +75,6 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
         )
         return list({each.name: each for each in found}.values())
 
-
-# Networks with batch norm take a higher rate than those with layer norm.
-_FAMILY_RATES = {
-    **dict.fromkeys(("cnn", "resnet"), 1e-3),
-    **dict.fromkeys(("mobilenet", "efficientnet", "regnet", "convmixer"), 2e-3),
-    **dict.fromkeys(("mixer", "gmlp", "fnet"), 4e-4),
-    **dict.fromkeys(("convnext", "vit", "swin"), 2e-4),
-}
 
 PRESETS = {
     "paper": Protocol(
@@ -95,7 +88,7 @@ PRESETS = {
         preset="cpu",
         architectures=PAPER_ARCHITECTURES,
         recipe=named_recipe("paper", steps=1000),
-        learning_rates=_FAMILY_RATES,
+        learning_rates=FAMILY_RATES,
         also_searched=("cnn", "mobilenetv2", "vit-tiny", "mixer-tiny"),
         roads=Roads(training_drives=16, test_drives=10, length=300.0, frame_rate=15.0),
         control_rate=10.0,
@@ -105,7 +98,7 @@ PRESETS = {
         preset="smoke",
         architectures=("steernet", "mixer-tiny"),
         recipe=named_recipe("paper", steps=300, batch_size=16),
-        learning_rates=_FAMILY_RATES,
+        learning_rates=FAMILY_RATES,
         also_searched=("steernet",),
         roads=Roads(training_drives=2, test_drives=1, length=300.0, frame_rate=10.0),
         episodes=10,

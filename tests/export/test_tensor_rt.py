@@ -39,6 +39,7 @@ def test_float16_leaves_normalisation_and_the_answer_in_float32(gpu_bundle):
         return [types[node.output[0]] for node in graph.node if node.op_type == operator]
 
     assert set(made_by("Conv")) == {onnx.TensorProto.FLOAT16}
+    assert set(made_by("MatMul")) == {onnx.TensorProto.FLOAT}  # the local contrast's
     assert [*made_by("LayerNormalization"), made_by("Gemm")[-1]] == [onnx.TensorProto.FLOAT] * 2
     assert [node.op_type for node in graph.node if "image" in node.input] == ["Cast"]
 

@@ -21,6 +21,7 @@ from steerline.sim_bridge import (
 from steerline.traces import read_trace
 from steerline.train import Run, named_recipe, train
 from steerline.train.augment import Jitter
+from steerline.train.models.local_contrast import LocalContrast
 from steerline.train.models.network import normalise
 from steerline.train.models.trim import trim_padding_taps
 from steerline.train.samples import Samples
@@ -158,6 +159,27 @@ def test_each_image_is_normalised_alone():
         np.testing.assert_allclose(
             normal.transpose(1, 2, 0), (image - image.mean()) / image.std(), atol=5e-3
         )
+
+
+def test_local_contrast_is_what_opencvs_resizing_gives():
+    def smooth(picture):
+        return cv2.resize(cv2.resize(picture, (20, 6), interpolation=cv2.INTER_AREA), (160, 48))
+
+    image = np.random.default_rng(0).standard_normal((48, 160, 3), np.float32)
+    detail = image - smooth(image)
+    expected = detail / (smooth(np.abs(detail).mean(axis=2))[..., None] + 0.05)
+    result = LocalContrast()(torch.from_numpy(image).permute(2, 0, 1)[None])
+    np.testing.assert_allclose(result[0].permute(1, 2, 0), expected, atol=1e-4)
+
+
+def test_only_the_robust_recipe_leaves_the_rate_to_the_architecture(long_trace, tmp_path):
+    def rate(architecture, *name, **changes):
+        recipe = named_recipe(*name, steps=1, batch_size=2, **changes)
+        out = tmp_path / str(len(list(tmp_path.iterdir())))
+        return train(architecture, [long_trace], out, recipe).settings.recipe.learning_rate
+
+    assert (rate("steernet"), rate("vit-tiny")) == (3e-3, 2e-4)
+    assert (rate("steernet", "paper"), rate("steernet", learning_rate=0.02)) == (1e-3, 0.02)
 
 
 @pytest.mark.parametrize("stride", [1, 2])

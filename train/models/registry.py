@@ -10,9 +10,17 @@ from typing import Any
 from torch import nn
 
 from ...runtime.errors import SettingError
+from ..recipe import PAPER_RATE
 from .timm_backbone import TimmBackbone, check_timm_name, named_model, sized_model
 
 TIMM_PREFIX = "timm:"
+# Networks with batch norm take a higher rate than those with layer norm.
+FAMILY_RATES = {
+    **dict.fromkeys(("cnn", "resnet"), 1e-3),
+    **dict.fromkeys(("mobilenet", "efficientnet", "regnet", "convmixer"), 2e-3),
+    **dict.fromkeys(("mixer", "gmlp", "fnet"), 4e-4),
+    **dict.fromkeys(("convnext", "vit", "swin"), 2e-4),
+}
 
 # Takes the dropout rate. The module maps normalised [N,3,48,160] images to [N,C,H,W] features.
 BackboneBuilder = Callable[[float], nn.Module]
@@ -26,6 +34,12 @@ class Architecture:
     build_pretrained: BackboneBuilder | None = None
     head_width: int = 0  # of a hidden layer before the output; 0 for none
     paper_name: str = ""  # where that is more than another spelling
+    own_rate: float | None = None
+
+    @property
+    def learning_rate(self) -> float:
+        """For a recipe that leaves it to the architecture."""
+        return self.own_rate or FAMILY_RATES.get(self.family, PAPER_RATE)
 
     @property
     def folder_name(self) -> str:
