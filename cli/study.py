@@ -91,7 +91,9 @@ def _describe(found: "Results", folder: Path) -> None:
             each.row.architecture,
             *(score.crashes for score in each.row.conditions.values()),
             *[""] * (len(conditions) - len(each.row.conditions)),
-            f"{each.row.latency.p50_ms:.2f}" if each.row.latency else "",
+            f"{timed.p50_ms:.2f}" + f" ×{timed.threads}" * (timed.threads > 1)
+            if (timed := each.row.latency)
+            else "",
             each.note,
         )
         for each in models
@@ -99,7 +101,11 @@ def _describe(found: "Results", folder: Path) -> None:
     if scores := next((row.conditions.values() for row in found.rows if row.conditions), None):
         rows.append(("the expert", *(score.controls.expert for score in scores), "", ""))
         rows.append(("no steering", *(score.controls.straight for score in scores), "", ""))
-    print_table((f"crashes in {found.settings.protocol.episodes}", *conditions, "p50 ms", ""), rows)
+    print_table(
+        (f"crashes in {found.settings.protocol.episodes}", *conditions, "p50 ms ×threads", ""), rows
+    )
+    if len({row.latency.hardware for row in found.rows if row.latency}) > 1:
+        results.print("These were timed on several machines, which the report keeps apart.")
     for finding in findings(found):
         results.print(f"{finding.claim}: {finding.verdict}. {finding.evidence}")
     results.print(f"Report: {(folder / REPORT_FILE).resolve().as_uri()}")

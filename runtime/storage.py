@@ -121,6 +121,27 @@ def read_document(
         raise error(f"{path} is damaged: {problem}. {cure}") from None
 
 
+def check_same_job(path: Path, settings: msgspec.Struct, newest: int, job: str) -> None:
+    saved = read_document(
+        path, type(settings), newest, SteerlineError, "Name a new folder with --out."
+    )
+    if saved != settings:
+        difference = _difference(msgspec.to_builtins(saved), msgspec.to_builtins(settings), "")
+        raise SteerlineError(
+            f"{path.parent} holds a {job} with other settings ({difference}), so it is left alone. "
+            "Repeat its command to resume it, or name a new folder with --out."
+        )
+
+
+def _difference(saved: object, given: object, name: str) -> str:
+    if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() == given.keys():
+        field = next(field for field in saved if saved[field] != given[field])
+        return _difference(saved[field], given[field], field)
+    if any(isinstance(each, dict | list | tuple) for each in (saved, given)):
+        return f"in {name}"
+    return f"{name} is {saved}, not {given}"
+
+
 @contextlib.contextmanager
 def claim_folder(
     folder: Path, name: str, settings: msgspec.Struct, newest: int, job: str
@@ -129,14 +150,12 @@ def claim_folder(
 
     If the block fails before it has put anything there, the folder is taken back.
     """
-    path, cure = folder / name, "Delete that folder, or name a new one with --out."
-    if not path.exists():
+    path = folder / name
+    if path.exists():
+        check_same_job(path, settings, newest, job)
+    else:
         with staged_folder(folder) as partial:
             write_document(partial / name, settings)
-    elif read_document(path, type(settings), newest, SteerlineError, cure) != settings:
-        raise SteerlineError(
-            f"{folder} holds a {job} with other settings, so it is left alone. {cure}"
-        )
     try:
         yield
     except SteerlineError:

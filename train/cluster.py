@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from ..runtime.errors import SteerlineError
-from .workers import ONE_THREAD, Result, Task, Workers, perform, usual_jobs
+from .workers import ONE_THREAD, Result, Task, Workers, jobs_here, perform
 
 LOCAL = "local"  # Ray's name for a new cluster on this machine
 _RETRIES = 5  # for a task whose process or node dies
@@ -84,7 +84,7 @@ def ray_workers(address: str, out: Path | None, jobs: int | None = None) -> Iter
     host = address.rpartition(":")[0]
     if address not in (LOCAL, "auto"):
         _check_listening(address)
-    alone = {"num_cpus": jobs or usual_jobs(), "include_dashboard": False}
+    alone = {"num_cpus": jobs_here(jobs), "include_dashboard": False}
     with (
         private_ray(loopback=address == LOCAL or host in ("127.0.0.1", "localhost")) as ray,
         contextlib.redirect_stdout(sys.stderr),  # what nodes print is no part of a result

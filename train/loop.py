@@ -14,7 +14,7 @@ from ..runtime.arrays import Floats, Pixels
 from ..runtime.errors import DivergedError, TraceError
 from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Road
-from ..traces import find_traces
+from ..traces import Trace, find_traces
 from .curves import PICTURE_FILE, LossBoard, write_curves
 from .device_views import DeviceViews
 from .machine import tuned_for_training
@@ -57,12 +57,7 @@ def train(
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
     found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
     whole = Road(found)
-    for trace in found:
-        if trace.vehicle != whole.vehicle:
-            raise TraceError(
-                f"{found[0].folder} and {trace.folder} describe different "
-                "vehicles. Put the vehicle that the model will steer in every params.xml."
-            )
+    check_one_vehicle(found)
     training, validation = split_road(whole)
     road = Road(found, training)
     if teacher is None:
@@ -91,6 +86,15 @@ def train(
     else:
         _fit(run, network, samples, held_out, progress)
     return run
+
+
+def check_one_vehicle(traces: Sequence[Trace]) -> None:
+    for trace in traces:
+        if trace.vehicle != traces[0].vehicle:
+            raise TraceError(
+                f"{traces[0].folder} and {trace.folder} describe different "
+                "vehicles. Put the vehicle that the model will steer in every params.xml."
+            )
 
 
 def _initial_network(settings: RunSettings, samples: Samples, *, resuming: bool) -> SteeringNetwork:

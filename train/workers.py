@@ -75,9 +75,11 @@ def perform(task: Task[Result], label: str) -> Result:
         raise SteerlineError(str(error)) from None
 
 
-def usual_jobs() -> int:
+def jobs_here(asked: int | None) -> int:
+    if asked is not None and not 1 <= asked <= usable_cores():
+        raise SettingError(f"This machine can run 1 to {usable_cores()} --jobs.")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(usable_cores(), int(memory / MEMORY_PER_JOB)))
+    return asked or max(1, min(usable_cores(), int(memory / MEMORY_PER_JOB)))
 
 
 class _Processes(Workers):
@@ -118,10 +120,11 @@ class _Processes(Workers):
             free.put(slot)
         return result
 
-    def close(self, *, abandon: bool) -> None:
+    def close(self) -> None:
+        busy = sum(free.qsize() for free in self._free.values()) < self.cores + self.gpus
         self._closed = True
         for process in list(self._running):
-            process.shutdown(kill_workers=abandon)
+            process.shutdown(kill_workers=busy)
 
 
 def _settle(parent: int, feeds_gpu: bool) -> None:
@@ -139,13 +142,7 @@ def _settle(parent: int, feeds_gpu: bool) -> None:
 
 @contextlib.contextmanager
 def local_workers(jobs: int | None = None) -> Iterator[Workers]:
-    if jobs is not None and not 1 <= jobs <= usable_cores():
-        raise SettingError(f"This machine can run 1 to {usable_cores()} --jobs.")
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",")[:count] if visible else list(map(str, range(count)))
-    workers, finished = _Processes(jobs or usual_jobs(), gpus), False
-    try:
+    with contextlib.closing(_Processes(jobs_here(jobs), gpus)) as workers:
         yield workers
-        finished = True
-    finally:
-        workers.close(abandon=not finished)

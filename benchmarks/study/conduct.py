@@ -12,7 +12,7 @@ from ...runtime.engines import ENGINES
 from ...runtime.errors import EngineError, SteerlineError
 from ...runtime.manifest import MANIFEST_FILE
 from ...runtime.progress import Progress, silent
-from ...runtime.storage import claim_folder
+from ...runtime.storage import check_same_job, claim_folder
 from ...traces.cache import frame_caches
 from ...traces.roads.conditions import CONDITIONS
 from ...train import Recipe
@@ -46,10 +46,12 @@ def conduct(
     """The same call goes on where it was. `out` may gain further architectures later."""
     folder, chosen = StudyFolder(Path(out).resolve()), protocol.chosen(architectures)
     settings, drives = _settings(protocol, traces)
-    with claim_folder(Path(out), SETTINGS_FILE, settings, STUDY_FORMAT, "study"), folder.held():
+    if _lacking(protocol, folder, chosen):
+        _check_engine(protocol)
+    with claim_folder(Path(out), SETTINGS_FILE, settings, STUDY_FORMAT, "study"):
+        pass  # a refused lock must not take back the folder of the study that holds it
+    with folder.held():
         lacking, failures = _lacking(protocol, folder, chosen), []
-        if lacking and (obstacle := ENGINES[protocol.engine].obstacle()):
-            raise EngineError(obstacle)
         _log.info("%s", estimate_work(protocol, lacking, len(settings.tested_in), workers))
         if lacking:
             drives = drives or generate_drives(protocol.roads, folder.traces, progress)
@@ -72,8 +74,8 @@ def conduct(
             write_report(results, folder.path)
     if failures:
         raise SteerlineError(
-            f"There is no whole row for {', '.join(failures)}; the reasons are above. The report "
-            f"in {out} has the others. The same command tries again."
+            f"There is no whole row for {', '.join(failures)}; the reasons are above. Whatever "
+            f"finished is kept in {out}, and the same command goes on from there."
         )
     return results
 
@@ -87,8 +89,22 @@ def estimate(
     traces: str | Path | None = None,
 ) -> Estimate:
     """For what `conduct` would still have to do."""
+    settings, saved = _settings(protocol, traces)[0], Path(out, SETTINGS_FILE)
+    if saved.exists():
+        check_same_job(saved, settings, STUDY_FORMAT, "study")
     lacking = _lacking(protocol, StudyFolder(Path(out)), protocol.chosen(architectures))
-    return estimate_work(protocol, lacking, len(_settings(protocol, traces)[0].tested_in), workers)
+    return estimate_work(protocol, lacking, len(settings.tested_in), workers)
+
+
+def _check_engine(protocol: Protocol) -> None:
+    engine = ENGINES[protocol.engine]
+    if obstacle := engine.obstacle():
+        raise EngineError(obstacle)
+    if protocol.precision not in (None, *engine.precisions()):
+        raise EngineError(
+            f"{engine.name} cannot run {protocol.precision} here. "
+            f"Choose from: {', '.join(engine.precisions())}."
+        )
 
 
 def _settings(protocol: Protocol, traces: str | Path | None) -> tuple[Settings, Drives | None]:

@@ -1,7 +1,10 @@
 """A study's traces: FOLDER/train/CONDITION and FOLDER/test/CONDITION, the user's or generated."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from ...runtime.errors import TraceError
 from ...runtime.progress import Progress
@@ -10,6 +13,7 @@ from ...traces import Trace, find_traces
 from ...traces.roads.conditions import CONDITIONS
 from ...traces.roads.generate import generate, plan_drives
 from ...traces.trace import PARAMS_FILE, video_of
+from ...train.loop import check_one_vehicle
 from ...train.split import split_road
 from ..demo import TRAINED_IN
 from .protocol import Roads
@@ -33,19 +37,26 @@ class Drives:
         if not {TRAIN, TEST} <= parts.keys():
             raise TraceError(f"{folder} lacks a {TRAIN} or a {TEST} folder. {_LAYOUT}")
         training, test = _by_condition(parts[TRAIN]), _by_condition(parts[TEST])
+        if not training.keys() & test.keys():
+            raise TraceError(
+                f"No condition under {parts[TEST]} is also under {parts[TRAIN]}, so nothing would "
+                f"show whether a model has learnt to drive. {_LAYOUT}"
+            )
         known = [*CONDITIONS, *test]
         order = sorted(test, key=lambda name: (name not in training, known.index(name)))
         drives = cls(training, {name: test[name] for name in order})
         road = Road(drives.training_traces)
+        check_one_vehicle(road.traces)
         split_road(road)
-        trained_on = {video_of(trace.fingerprint): trace for trace in road.traces}
+        used = {video_of(trace.fingerprint): trace for trace in road.traces}
         for traces in test.values():
             for trace in traces:
-                if twin := trained_on.get(video_of(trace.fingerprint)):
+                if twin := used.get(video_of(trace.fingerprint)):
                     raise TraceError(
-                        f"{trace.folder} is the same drive as {twin.folder}, and would flatter "
-                        "every model. Test on drives that training does not see."
+                        f"{trace.folder} is the same drive as {twin.folder}. A test drive may be "
+                        "in one condition only, and not in training."
                     )
+            used |= {video_of(trace.fingerprint): trace for trace in traces}
             seen = Road([trace.seen_by(road.camera) for trace in traces])
             try:
                 seeded_starts(seen, 1, EpisodeRules.of(road.vehicle), 0)
@@ -62,10 +73,16 @@ class Drives:
 
     def fingerprints(self) -> dict[str, list[str]]:
         return {
-            f"{part}/{condition}": sorted(trace.fingerprint for trace in traces)
+            f"{part}/{condition}": sorted(map(_identity, traces))
             for part, conditions in ((TRAIN, self.training), (TEST, self.test))
             for condition, traces in conditions.items()
         }
+
+
+def _identity(trace: Trace) -> str:
+    """A corrected calibration makes it another trace."""
+    rig = hashlib.sha256(msgspec.json.encode([trace.camera, trace.vehicle])).hexdigest()
+    return f"{trace.fingerprint}-{rig[:12]}"
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:

@@ -46,7 +46,7 @@ class Estimate(msgspec.Struct, frozen=True):
         if not self.architectures:
             return "Every row is there already."
         return (
-            f"{self.architectures} to do, in roughly "
+            f"{self.architectures} architecture{'s' * (self.architectures > 1)} to do, in roughly "
             f"{spoken(self.training + self.driving + self.timing)}: {spoken(self.training)} "
             f"training on {self.trains_on}, {spoken(self.driving)} exporting and driving, and "
             f"{spoken(self.timing)} timing. Making and decoding the traces comes on top."

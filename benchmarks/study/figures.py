@@ -50,7 +50,7 @@ def draw_samples(drives: Drives, path: Path, progress: Progress) -> None:
 
 
 def _log_axis(axis: Axis) -> None:
-    axis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())
 
@@ -68,6 +68,7 @@ def _crashes_against(
         axes.scatter(x, each.unseen_rate, area, face, edgecolors=colour, alpha=0.75, zorder=3)
     axes.set(xscale="log", ylabel="crashes in new conditions")
     axes.margins(0.12, 0.08)
+    axes.set_ylim(bottom=-0.04 * axes.get_ylim()[1])
     _log_axis(axes.xaxis)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(alpha=0.25)
@@ -110,6 +111,8 @@ def _name_markers(
                 ha=("center", "left", "right")[across],
                 va=("center", "bottom", "top")[up],
                 fontsize=8,
+                bbox={"color": "white", "alpha": 0.8, "pad": 0},
+                zorder=2.5,
                 in_layout=False,
                 parse_math=False,
             )

@@ -7,12 +7,16 @@ import msgspec
 import numpy as np
 
 from ...runtime.arrays import Floats
+from ...train import Recipe
 from .protocol import CONVOLUTIONAL, PATCH_BASED
 from .results import Results, Row, Search
 
 SIGNIFICANCE = 0.05
 CLOSE_LOSSES = 2.0  # the worst validation loss over the best
 FEWEST_MODELS = 4  # of each kind; with three against three, no outcome is significant
+# A test that finds no difference may only have too few models. These are the effects that count as none.
+SLIGHT_DIFFERENCE = 0.1  # between two mean crash rates
+WEAK_CORRELATION = 0.5
 _SHUFFLES = 20_000
 
 
@@ -33,6 +37,11 @@ class Standing:
     @property
     def unseen_rate(self) -> float:
         return self.unseen_crashes / max(self.unseen_episodes, 1)
+
+    @property
+    def worst_condition(self) -> tuple[str, int]:
+        crashes = {name: score.crashes for name, score in self.row.conditions.items()}
+        return max(crashes.items(), key=lambda pair: pair[1])
 
     @property
     def note(self) -> str:
@@ -100,24 +109,16 @@ def rank_test(first: Sequence[float], second: Sequence[float]) -> tuple[float, f
 
 
 def findings(results: Results) -> list[Finding]:
-    driven = [each for each in standings(results) if each.row.conditions]
-    sound = [each for each in driven if each.sound]
+    models = standings(results)
+    sound = [each for each in models if each.sound]
     abroad = [each for each in sound if each.unseen_episodes]
-    tested_at_home = bool({*results.settings.trained_in} & {*results.settings.tested_in})
     searches = [
         search
         for search in results.searches
         if search.architecture in {each.row.architecture for each in sound}
     ]
     return [
-        Finding(
-            "Every model drives without a crash in the conditions it was trained in",
-            (True if driven and sound == driven else None) if tested_at_home else None,
-            f"{len(sound)} of {len(results.rows)} do."
-            + " The others need more training before they can say." * (sound != driven)
-            if tested_at_home
-            else "No condition is in both the training and the test traces.",
-        ),
+        Finding("Every model drives without a crash where it was trained", *_all_drive(models)),
         Finding("Every model crashes in new conditions", *_all_fail(abroad)),
         Finding("Convolutional and patch-based models crash about as often", *_kinds_agree(abroad)),
         Finding("The validation losses lie close together", *_losses_agree(sound)),
@@ -129,12 +130,23 @@ def findings(results: Results) -> list[Finding]:
 _Verdict = tuple[bool | None, str]
 
 
+def _all_drive(models: Sequence[Standing]) -> _Verdict:
+    sound = sum(each.sound for each in models)
+    evidence = f"{sound} of {len(models)} do, and only those count as sound below."
+    if sound == len(models) > 0:
+        return True, evidence
+    if any(not each.sound and each.row.recipe.steps >= Recipe().steps for each in models):
+        return False, evidence
+    return None, f"{evidence} The others had less training than in the paper."
+
+
 def _all_fail(models: Sequence[Standing]) -> _Verdict:
-    if not models:
-        return None, "No sound model has driven in a new condition."
+    if len(models) < FEWEST_MODELS:
+        return None, f"It takes {FEWEST_MODELS} sound models that have driven in a new condition."
     best, worst = (pick(models, key=lambda each: each.unseen_crashes) for pick in (min, max))
     return best.unseen_crashes > 0, (
-        f"From {best.unseen_crashes} ({best.row.architecture}) to {worst.unseen_crashes} "
+        f"The {len(models)} sound models crash in from {best.unseen_crashes} "
+        f"({best.row.architecture}) to {worst.unseen_crashes} "
         f"({worst.row.architecture}) of {best.unseen_episodes} episodes."
     )
 
@@ -149,11 +161,19 @@ def _kinds_agree(models: Sequence[Standing]) -> _Verdict:
             f"It takes {FEWEST_MODELS} sound models of each kind; there are {len(ours)} and {len(theirs)}."
         )
     p = rank_test([0] * len(ours) + [1] * len(theirs), ours + theirs)[1]
-    return p >= SIGNIFICANCE, (
-        f"In new conditions the median of {len(ours)} convolutional models crashes in "
-        f"{np.median(ours):.0%} of episodes, and that of {len(theirs)} patch-based ones in "
-        f"{np.median(theirs):.0%} (Mann-Whitney, p = {p:.2g})."
+    random = np.random.default_rng(0)
+    means = [random.choice(rates, (_SHUFFLES, len(rates))).mean(axis=1) for rates in (ours, theirs)]
+    low, high = np.quantile(means[0] - means[1], (SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2))
+    return _no_effect(p < SIGNIFICANCE, max(-low, high) <= SLIGHT_DIFFERENCE), (
+        f"In new conditions {len(ours)} convolutional models crash in {np.mean(ours):.0%} of episodes, "
+        f"and {len(theirs)} patch-based ones in {np.mean(theirs):.0%}. That is "
+        f"{'not ' * (p >= SIGNIFICANCE)}significant (Mann-Whitney, p = {p:.2g}), and the difference "
+        f"may be from {100 * low:+.0f} to {100 * high:+.0f} points."
     )
+
+
+def _no_effect(significant: bool, slight: bool) -> bool | None:
+    return False if significant else True if slight else None
 
 
 def _losses(models: Sequence[Standing]) -> list[float]:
@@ -165,7 +185,8 @@ def _losses_agree(models: Sequence[Standing]) -> _Verdict:
         return None, f"It takes {FEWEST_MODELS} sound models."
     ratio = max(_losses(models)) / min(_losses(models))
     return ratio <= CLOSE_LOSSES, (
-        f"The worst is {ratio:.1f} times the best; up to {CLOSE_LOSSES:g} counts as close."
+        f"Among {len(models)} sound models the worst is {ratio:.1f} times the best; up to "
+        f"{CLOSE_LOSSES:g} counts as close."
     )
 
 
@@ -173,8 +194,13 @@ def _loss_is_no_guide(models: Sequence[Standing]) -> _Verdict:
     if len(models) < 2 * FEWEST_MODELS:
         return None, f"It takes {2 * FEWEST_MODELS} sound models."
     correlation, p = rank_test(_losses(models), [each.unseen_rate for each in models])
-    return p >= SIGNIFICANCE or correlation < 0, (
-        f"Its rank correlation with crashes in new conditions is {correlation:.2f} (p = {p:.2g})."
+    # Fisher's interval, widened for ranks.
+    high = np.tanh(
+        np.arctanh(np.clip(correlation, -0.999, 0.999)) + 1.96 * 1.03 / np.sqrt(len(models) - 3)
+    )
+    return _no_effect(p < SIGNIFICANCE and correlation > 0, high < WEAK_CORRELATION), (
+        f"Over {len(models)} sound models its rank correlation with crashes in new conditions is "
+        f"{correlation:.2f} (p = {p:.2g}), and may be up to {high:.2f}."
     )
 
 
@@ -190,7 +216,7 @@ def _tolerance(searches: Sequence[Search]) -> _Verdict:
         for kind in (CONVOLUTIONAL, PATCH_BASED)
     )
     if not (ours and theirs):
-        return None, "It takes a search for a sound model of each kind."
+        return None, f"It takes searches for {FEWEST_MODELS} sound models of each kind."
     evidence = (
         f"Of {len(searches[0].trials)} settings, {np.mean(ours):.1f} come within a factor of "
         f"{CLOSE_LOSSES:g} of the best for the mean convolutional model, and {np.mean(theirs):.1f} "
@@ -202,4 +228,4 @@ def _tolerance(searches: Sequence[Search]) -> _Verdict:
             f"{evidence}; but {len(ours)} models against {len(theirs)} are too few to test.",
         )
     correlation, p = rank_test([1] * len(ours) + [0] * len(theirs), ours + theirs)
-    return correlation > 0 and p < SIGNIFICANCE, f"{evidence} (p = {p:.2g})."
+    return correlation > 0 if p < SIGNIFICANCE else None, f"{evidence} (p = {p:.2g})."

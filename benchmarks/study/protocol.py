@@ -108,6 +108,16 @@ PRESETS = {
 }
 
 
+def recipe_changes(recipe: Recipe) -> dict[str, Any]:
+    """Its fields that differ from the built-in recipe of that name."""
+    usual = msgspec.structs.asdict(named_recipe(recipe.name))
+    return {
+        name: value
+        for name, value in msgspec.structs.asdict(recipe).items()
+        if value != usual[name]
+    }
+
+
 def named_protocol(
     preset: str,
     *,
@@ -118,15 +128,22 @@ def named_protocol(
     engine: str | None = None,
     precision: str | None = None,
 ) -> Protocol:
-    """A preset, with any changes that are not None. Another `recipe` keeps the preset's budget."""
+    """A preset, with any changes that are not None.
+
+    Another `recipe` keeps the preset's steps, batch size and rates, unless its file changes them.
+    """
     if preset.lower() not in PRESETS:
         raise SettingError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
     usual = PRESETS[preset.lower()]
+    recipe = recipe or usual.recipe.name
+    budget = {"steps": usual.recipe.steps, "batch_size": usual.recipe.batch_size}
+    own = recipe_changes(named_recipe(recipe))
     trained = named_recipe(
-        recipe or usual.recipe.name,
-        steps=usual.recipe.steps if steps is None else steps,
-        batch_size=usual.recipe.batch_size,
-        seed=seed,
+        recipe,
+        **budget
+        | own
+        | ({} if seed is None else {"seed": seed})
+        | ({} if steps is None else {"steps": steps}),
     )
     changes: dict[str, Any] = {
         "recipe": trained,
@@ -134,5 +151,7 @@ def named_protocol(
         "engine": engine,
         "precision": precision,
     }
+    if "learning_rate" in own:
+        changes["learning_rates"] = dict.fromkeys(FAMILY_RATES, own["learning_rate"])
     given = {name: value for name, value in changes.items() if value is not None}
     return Protocol(**msgspec.structs.asdict(usual) | given)

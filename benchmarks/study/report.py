@@ -9,6 +9,7 @@ from ..pages import write_page
 from ..peers.rivals import USUAL
 from . import figures
 from .findings import Standing, findings, standings
+from .protocol import recipe_changes
 from .results import Results
 
 REPORT_FILE, TABLE_FILE, LATENCY_FILE = "report.html", "table.csv", "latency.csv"
@@ -38,6 +39,11 @@ def write_report(results: Results, folder: Path) -> None:
         "study/report.html",
         folder / REPORT_FILE,
         settings=results.settings,
+        changes={
+            name: value
+            for name, value in recipe_changes(results.settings.protocol.recipe).items()
+            if name != "steps"
+        },
         models=models,
         findings=findings(results),
         machines=machines,

@@ -13,6 +13,7 @@ from ...runtime.errors import SteerlineError
 from ...runtime.storage import read_document, write_document
 from ...train import Recipe
 from ...train.models import ARCHITECTURES, Architecture
+from ...train.models.registry import folder_name
 from ...train.sweep import Trial
 from ..closed_loop import ControlledScore
 from ..peers import Comparison
@@ -70,6 +71,7 @@ class Results(msgspec.Struct, frozen=True):
 
 
 _Document = TypeVar("_Document", Settings, Row, Search, Driven)
+_Result = TypeVar("_Result", Row, Search)
 
 
 def read(path: Path, kind: type[_Document]) -> _Document | None:
@@ -110,10 +112,15 @@ class StudyFolder:
         """Whatever is there, in the paper's order."""
         order = {name: place for place, name in enumerate(ARCHITECTURES)}
 
-        def ordered(part: str, kind: type[_Document]) -> list[_Document]:
+        def ordered(part: str, kind: type[_Result]) -> list[_Result]:
             paths = sorted(self.path.glob(f"{part}/[!.]*.json"))
             paths.sort(key=lambda path: order.get(path.stem, len(order)))
-            return [document for path in paths if (document := read(path, kind))]
+            # A copy under another name is no further model.
+            return [
+                found
+                for path in paths
+                if (found := read(path, kind)) and folder_name(found.architecture) == path.stem
+            ]
 
         return Results(settings, ordered("rows", Row), ordered("searches", Search))
 

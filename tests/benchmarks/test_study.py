@@ -12,11 +12,12 @@ import pytest
 from painted import command, write_trace
 from two_nodes import two_nodes
 
-from steerline.benchmarks.study import PAPER_ARCHITECTURES, conduct, named_protocol, tasks
+from steerline.benchmarks.study import PAPER_ARCHITECTURES, conduct, estimate, named_protocol, tasks
 from steerline.benchmarks.study.drives import Drives
 from steerline.benchmarks.study.protocol import kind_of
 from steerline.benchmarks.study.results import StudyFolder
 from steerline.runtime import Bundle, BundleError, SteerlineError
+from steerline.traces.params import read_params, write_params
 from steerline.train import named_recipe
 from steerline.train.models import find_architecture
 from steerline.train.workers import InProcess
@@ -103,16 +104,40 @@ def test_a_failed_architecture_costs_the_others_nothing(studied, traces, tmp_pat
     assert StudyFolder(out).row(SMALL).latency
 
 
-def test_other_settings_other_traces_and_a_second_study_leave_the_folder_alone(studied, traces):
+def test_other_settings_other_traces_and_a_second_study_leave_the_folder_alone(
+    studied, traces, tmp_path
+):
     out, _ = studied
-    for protocol, given in (
-        (msgspec.structs.replace(PROTOCOL, episodes=5), traces),
-        (PROTOCOL, None),
+    for call, protocol, given in (
+        (estimate, PROTOCOL, None),
+        (conduct, msgspec.structs.replace(PROTOCOL, episodes=5), traces),
     ):
-        with pytest.raises(SteerlineError, match="other settings"):
-            conduct(protocol, out, None, traces=given)
-    with StudyFolder(out).held(), pytest.raises(SteerlineError, match="running in"):
-        conduct(PROTOCOL, out, None, traces=traces)
+        with pytest.raises(
+            SteerlineError, match=r"other settings \((episodes is 4, not 5|in trained_in)"
+        ):
+            call(protocol, out, None, traces=given)
+    recalibrated = shutil.copytree(traces, tmp_path / "drives")
+    for path in recalibrated.glob("**/params.xml"):
+        camera, vehicle = read_params(path)
+        write_params(path, msgspec.structs.replace(camera, mount_height=1.01), vehicle)
+    with pytest.raises(SteerlineError, match="other settings"):
+        conduct(PROTOCOL, out, None, traces=recalibrated)
+    (begun := tmp_path / "begun").mkdir()
+    shutil.copy(out / "study.json", begun)
+    with StudyFolder(begun).held(), pytest.raises(SteerlineError, match="running in"):
+        conduct(PROTOCOL, begun, None, traces=traces)
+    assert (begun / "study.json").exists()
+
+
+def test_a_recipes_file_overrides_the_presets_budget(tmp_path):
+    (tmp_path / "r.toml").write_text("learning_rate = 0.02\nbatch_size = 8")
+    recipe = named_protocol("cpu", recipe=tmp_path / "r.toml").recipe_for(SMALL)
+    assert (recipe.name, recipe.learning_rate, recipe.batch_size, recipe.steps) == (
+        "robust",
+        0.02,
+        8,
+        1000,
+    )
 
 
 def test_traces_that_would_spoil_the_study_are_refused_before_it_starts(traces, tmp_path):
@@ -124,6 +149,9 @@ def test_traces_that_would_spoil_the_study_are_refused_before_it_starts(traces, 
         Drives.open(folder)
     shutil.copytree(folder / "Train/Day/a", folder / "test/day/copy")
     with pytest.raises(SteerlineError, match="same drive as"):
+        Drives.open(folder)
+    shutil.rmtree(folder / "test/day")
+    with pytest.raises(SteerlineError, match="has learnt to drive"):
         Drives.open(folder)
 
 
@@ -144,7 +172,7 @@ def wait_for(process, out, pattern, count=1):
 def smoke_table(tmp_path_factory):
     out = tmp_path_factory.mktemp("studies") / "smoke"
     finished = command("steerline", *SMOKE, out)
-    assert finished.stderr.startswith("2 to do, in roughly"), finished.stderr
+    assert finished.stderr.startswith("2 architectures to do, in roughly"), finished.stderr
     return (out / "table.csv").read_text()
 
 

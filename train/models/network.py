@@ -36,6 +36,22 @@ def _pretrained(architecture: Architecture, dropout: float) -> nn.Module:
         ) from None
 
 
+class _MeanOverPlaces(nn.Module):
+    """Makes the last layer average over places, as pooling does.
+
+    Adam moves every weight alike, so a sum over them would jump that many times further each step.
+    """
+
+    share: Tensor
+
+    def __init__(self, places: int) -> None:
+        super().__init__()
+        self.register_buffer("share", torch.tensor(1 / places))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * self.share
+
+
 class SteeringNetwork(nn.Module):
     curvature_scale: Tensor  # 1/m per unit of the head's output, so that the head works near 1
 
@@ -55,7 +71,7 @@ class SteeringNetwork(nn.Module):
             )
             trim_padding_taps(self.backbone.eval(), blank)
             with torch.no_grad():
-                width = self.pool(self.backbone(blank)).numel()
+                channels, rows, columns = self.pool(self.backbone(blank)).shape[1:]
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as problem:
             if architecture.name in ARCHITECTURES and not pretrained:
                 raise
@@ -66,8 +82,11 @@ class SteeringNetwork(nn.Module):
             ) from None
         self.backbone.train()
         self.hidden = nn.Sequential()
+        width = channels * rows * columns
         if architecture.head_width:
             self.hidden = nn.Sequential(nn.Linear(width, architecture.head_width), nn.ReLU())
+        elif rows * columns > 1:
+            self.hidden = nn.Sequential(_MeanOverPlaces(rows * columns))
         self.dropout = nn.Dropout(recipe.dropout)
         self.output = nn.Linear(architecture.head_width or width, 1)
         self.register_buffer("curvature_scale", torch.tensor(0.01))

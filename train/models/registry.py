@@ -26,6 +26,10 @@ FAMILY_RATES = {
 BackboneBuilder = Callable[[float], nn.Module]
 
 
+def folder_name(architecture: str) -> str:
+    return re.sub(r"[^\w.-]", "-", architecture)
+
+
 @dataclass(frozen=True)
 class Architecture:
     name: str
@@ -43,7 +47,7 @@ class Architecture:
 
     @property
     def folder_name(self) -> str:
-        return re.sub(r"[^\w.-]", "-", self.name)
+        return folder_name(self.name)
 
 
 ARCHITECTURES: dict[str, Architecture] = {}
