@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 
@@ -51,9 +50,7 @@ def train(
     With a `teacher`, its answers are the labels.
     """
     chosen = find_architecture(architecture)
-    recipe = msgspec.structs.replace(
-        recipe, learning_rate=recipe.learning_rate or chosen.learning_rate
-    )
+    recipe = chosen.completed(recipe)
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
     found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
     whole = Road(found)

@@ -25,7 +25,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     seed: int = 0
     pretrained: bool = False  # start from timm's weights
     head: Literal["pooled", "spatial"] = "pooled"
-    local_contrast: bool = False  # normalise each part of a view, as well as the whole
+    local_contrast: bool | None = False  # normalise each part of a view. None: as suits the network
     # Recovery views: standard deviations of the pose, and how far ahead the label rejoins the path.
     # Lengths are a road car's, and follow the vehicle's scale.
     offset_spread: float = 0.6  # m
@@ -81,7 +81,7 @@ RECIPES = {
         steps=5000,
         learning_rate=None,
         weight_decay=0.0,
-        local_contrast=True,
+        local_contrast=None,
         look_ahead=8.0,
         head="spatial",
         bend_weight=3.0,

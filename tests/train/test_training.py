@@ -21,6 +21,7 @@ from steerline.sim_bridge import (
 from steerline.traces import read_trace
 from steerline.train import Run, named_recipe, train
 from steerline.train.augment import Jitter
+from steerline.train.models import SteeringNetwork, find_architecture
 from steerline.train.models.local_contrast import LocalContrast
 from steerline.train.models.network import normalise
 from steerline.train.models.trim import trim_padding_taps
@@ -190,3 +191,15 @@ def test_trimming_kernels_changes_no_output(rows, stride):
     trim_padding_taps(layer, sample)
     torch.testing.assert_close(layer(sample), before)
     assert layer.kernel_size[0] == min(7, 2 * rows - 1)
+
+
+def test_a_step_moves_a_spatial_heads_answer_no_further_than_a_pooled_ones():
+    def moved(head):
+        network = SteeringNetwork(find_architecture("mixer-tiny"), named_recipe(head=head))
+        features = torch.ones(1, 256, 1, 30)
+        before = network.steer(features)
+        before.backward()
+        torch.optim.Adam(network.output.parameters()).step()
+        return (network.steer(features) - before).item()
+
+    assert moved("spatial") == pytest.approx(moved("pooled"), rel=0.01)

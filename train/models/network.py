@@ -60,7 +60,8 @@ class SteeringNetwork(nn.Module):
     ) -> None:
         """`pretrained` downloads timm's weights, which only the start of a run needs."""
         super().__init__()
-        self.local_contrast = LocalContrast() if recipe.local_contrast else nn.Identity()
+        local = architecture.completed(recipe).local_contrast
+        self.local_contrast = LocalContrast() if local else nn.Identity()
         self.pool = nn.AdaptiveAvgPool2d(1) if recipe.head == "pooled" else nn.Identity()
         blank = torch.zeros(1, 3, VIEW_HEIGHT, VIEW_WIDTH)
         try:

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from torch import nn
 
 from ...runtime.errors import SettingError
-from ..recipe import PAPER_RATE
+from ..recipe import PAPER_RATE, Recipe
 from .timm_backbone import TimmBackbone, check_timm_name, named_model, sized_model
 
 TIMM_PREFIX = "timm:"
@@ -39,11 +40,13 @@ class Architecture:
     head_width: int = 0  # of a hidden layer before the output; 0 for none
     paper_name: str = ""  # where that is more than another spelling
     own_rate: float | None = None
+    local_contrast: bool = False  # it suits small kernels, and hinders a patch embedding
 
-    @property
-    def learning_rate(self) -> float:
-        """For a recipe that leaves it to the architecture."""
-        return self.own_rate or FAMILY_RATES.get(self.family, PAPER_RATE)
+    def completed(self, recipe: Recipe) -> Recipe:
+        """With whatever the recipe leaves to the architecture."""
+        rate = recipe.learning_rate or self.own_rate or FAMILY_RATES.get(self.family, PAPER_RATE)
+        local = self.local_contrast if recipe.local_contrast is None else recipe.local_contrast
+        return msgspec.structs.replace(recipe, learning_rate=rate, local_contrast=local)
 
     @property
     def folder_name(self) -> str:

@@ -16,7 +16,12 @@ _WIDTHS = (8, 12, 16, 24, 32, 48, 64, 96)
 def _steernet(name: str, width: int) -> Architecture:
     layers = [(filters * width, kernel, stride) for filters, kernel, stride in _LAYERS]
     return Architecture(
-        name, "cnn", lambda dropout: convolutions(layers, dropout), head_width=64, own_rate=3e-3
+        name,
+        "cnn",
+        lambda dropout: convolutions(layers, dropout),
+        head_width=64,
+        own_rate=3e-3,
+        local_contrast=True,
     )
 
 
