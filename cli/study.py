@@ -101,9 +101,10 @@ def _describe(found: "Results", folder: Path) -> None:
     if scores := next((row.conditions.values() for row in found.rows if row.conditions), None):
         rows.append(("the expert", *(score.controls.expert for score in scores), "", ""))
         rows.append(("no steering", *(score.controls.straight for score in scores), "", ""))
-    print_table(
-        (f"crashes in {found.settings.protocol.episodes}", *conditions, "p50 ms ×threads", ""), rows
+    results.print(
+        f"Crashes in {found.settings.protocol.episodes} episodes, and latency (×2: on two threads)"
     )
+    print_table(("", *conditions, "p50 ms", ""), rows)
     if len({row.latency.hardware for row in found.rows if row.latency}) > 1:
         results.print("These were timed on several machines, which the report keeps apart.")
     for finding in findings(found):

@@ -52,7 +52,7 @@ def conduct(
         pass  # a refused lock must not take back the folder of the study that holds it
     with folder.held():
         lacking, failures = _lacking(protocol, folder, chosen), []
-        _log.info("%s", estimate_work(protocol, lacking, len(settings.tested_in), workers))
+        _log.info("%s", estimate_work(protocol, lacking, len(settings.tested_in), folder, workers))
         if lacking:
             drives = drives or generate_drives(protocol.roads, folder.traces, progress)
             frame_caches(drives.training_traces, progress)  # once, and not in every worker
@@ -92,8 +92,9 @@ def estimate(
     settings, saved = _settings(protocol, traces)[0], Path(out, SETTINGS_FILE)
     if saved.exists():
         check_same_job(saved, settings, STUDY_FORMAT, "study")
-    lacking = _lacking(protocol, StudyFolder(Path(out)), protocol.chosen(architectures))
-    return estimate_work(protocol, lacking, len(settings.tested_in), workers)
+    folder = StudyFolder(Path(out))
+    lacking = _lacking(protocol, folder, protocol.chosen(architectures))
+    return estimate_work(protocol, lacking, len(settings.tested_in), folder, workers)
 
 
 def _check_engine(protocol: Protocol) -> None:

@@ -24,6 +24,7 @@ from ...train.step import optimiser_for, stepper_for
 from ...train.sweep import TRIALS
 from ...train.workers import Workers
 from .protocol import Protocol
+from .results import StudyFolder
 
 _YARDSTICK = "resnet18"
 _UNCOUNTED_WORK = 150e6  # multiply-adds' worth of norms, activations and overheads in a view
@@ -54,7 +55,11 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 def estimate_work(
-    protocol: Protocol, architectures: Sequence[Architecture], conditions: int, workers: Workers
+    protocol: Protocol,
+    architectures: Sequence[Architecture],
+    conditions: int,
+    folder: StudyFolder,
+    workers: Workers,
 ) -> Estimate:
     if not architectures:
         return Estimate(0)
@@ -67,7 +72,8 @@ def estimate_work(
     yardstick = _work(find_architecture(_YARDSTICK), recipe)
     for architecture in architectures:
         size = _work(architecture, recipe) / yardstick
-        runs = TRIALS * protocol.searches(architecture.name) + bool(protocol.learning_rates)
+        searches = protocol.searches(architecture.name) and not folder.search(architecture)
+        runs = TRIALS * searches + bool(protocol.learning_rates)
         training += runs * recipe.steps * step * size
         driving += view * size * (gated + (gated + driven) * _INT8_SHARE)
         driving += driven * _SECONDS_PER_STEP + conditions * _SECONDS_PER_SERVICE

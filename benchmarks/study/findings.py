@@ -145,7 +145,7 @@ def _all_fail(models: Sequence[Standing]) -> _Verdict:
         return None, f"It takes {FEWEST_MODELS} sound models that have driven in a new condition."
     best, worst = (pick(models, key=lambda each: each.unseen_crashes) for pick in (min, max))
     return best.unseen_crashes > 0, (
-        f"The {len(models)} sound models crash in from {best.unseen_crashes} "
+        f"Over {len(models)} sound models, from {best.unseen_crashes} "
         f"({best.row.architecture}) to {worst.unseen_crashes} "
         f"({worst.row.architecture}) of {best.unseen_episodes} episodes."
     )
