@@ -184,7 +184,8 @@ def test_the_list_gives_sizes_that_arithmetic_confirms():
     convolutions = 24 * 80 * 16 * 3 * 16 + 9 * (
         12 * 40 * 16 * 32 + 6 * 20 * 32 * 64 + 2 * 30 * 64 * 64
     )
-    assert sizes["steernet"]["multiply_adds"] == convolutions + 1920 * 64 + 64
+    local_contrast = 4 * 6 * 48 * 480 + 2 * 6 * 480 * (60 + 20)
+    assert sizes["steernet"]["multiply_adds"] == local_contrast + convolutions + 1920 * 64 + 64
     block = 31 * 12 * 192**2 + 2 * 31**2 * 192
     assert sizes["vit-tiny"]["multiply_adds"] == 12 * block + 30 * 768 * 192 + 31 * 192
 
