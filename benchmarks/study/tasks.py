@@ -8,8 +8,9 @@ from typing import get_args
 
 from ...export import TensorRtTarget, export_run
 from ...runtime.bundle import Bundle
+from ...runtime.choice import choose_engine
 from ...runtime.engines import ENGINES
-from ...runtime.errors import BundleError
+from ...runtime.errors import BundleError, EngineError
 from ...runtime.manifest import Precision
 from ...runtime.progress import Progress
 from ...runtime.storage import write_document
@@ -38,12 +39,18 @@ def export(run_folder: Path, out: Path, protocol: Protocol, progress: Progress) 
             tensorrt=TensorRtTarget.find() if engine.symmetric_int8 else None,
             progress=progress,
         )
-    precision = protocol.precision or next(
-        each
-        for each in reversed(get_args(Precision))
-        if each in engine.precisions() and engine.offered(bundle.manifest, each)
-    )
+    precision = protocol.precision or _lowest_precision(bundle, protocol.engine)
     return precision, bundle.manifest.checksums[engine.variant(bundle.manifest, precision).file]
+
+
+def _lowest_precision(bundle: Bundle, engine: str) -> str:
+    """One that only just passed the gate may still fail the probes."""
+    *lower, exact = reversed(get_args(Precision))
+    for precision in lower:
+        with contextlib.suppress(EngineError):
+            choose_engine(bundle, engine=engine, precision=precision, threads=1)
+            return str(precision)
+    return str(exact)
 
 
 def drive_condition(

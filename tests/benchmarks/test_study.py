@@ -16,7 +16,8 @@ from steerline.benchmarks.study import PAPER_ARCHITECTURES, conduct, estimate, n
 from steerline.benchmarks.study.drives import Drives
 from steerline.benchmarks.study.protocol import kind_of
 from steerline.benchmarks.study.results import StudyFolder
-from steerline.runtime import Bundle, BundleError, SteerlineError
+from steerline.runtime import Bundle, BundleError, SteerlineError, parity
+from steerline.runtime.progress import silent
 from steerline.traces.params import read_params, write_params
 from steerline.train import named_recipe
 from steerline.train.models import find_architecture
@@ -69,6 +70,14 @@ def test_a_row_is_the_best_trials_bundle_driven_and_timed_as_one_pinned_file(stu
     assert list(row.conditions) == ["day", HOSTILE]
     assert [score.controls.expert for score in row.conditions.values()] == [0, 0]
     assert row.conditions[HOSTILE].crashes == row.conditions[HOSTILE].controls.straight > 0
+
+
+def test_a_precision_that_passed_the_gate_but_fails_the_probes_is_not_pinned(
+    run, bundle_copy, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(parity, "MAX_RMS_SHARE", 1e-9)
+    assert tasks.export(run.folder, bundle_copy, PROTOCOL, silent)[0] == "float32"
 
 
 def test_a_conditions_name_stays_text(studied):
@@ -172,6 +181,7 @@ def wait_for(process, out, pattern, count=1):
 def smoke_table(tmp_path_factory):
     out = tmp_path_factory.mktemp("studies") / "smoke"
     finished = command("steerline", *SMOKE, out)
+    assert finished.returncode == 0, finished.stderr
     assert finished.stderr.startswith("2 architectures to do, in roughly"), finished.stderr
     return (out / "table.csv").read_text()
 
