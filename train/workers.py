@@ -41,10 +41,10 @@ class Workers(abc.ABC):
     def run(self, task: Task[Result], label: str, *, gpu: bool = False) -> Result:
         """Waits for a core or, with `gpu`, for a GPU if there are any. Any thread may call it."""
 
-    def each(self, jobs: Sequence[Callable[[], Result]], at_once: int = 0) -> list[Result]:
+    def each(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """Calls jobs side by side, in order. They should leave their work to `run`."""
         # Its threads are daemons, so Ctrl-C waits for none of them.
-        with ThreadPool(at_once or len(jobs) or 1) as threads:
+        with ThreadPool(len(jobs) or 1) as threads:
             return threads.map(lambda job: job(), jobs, chunksize=1)
 
 
@@ -55,7 +55,7 @@ class InProcess(Workers):
     def run(self, task: Task[Result], label: str, *, gpu: bool = False) -> Result:
         return task(self._progress)
 
-    def each(self, jobs: Sequence[Callable[[], Result]], at_once: int = 0) -> list[Result]:
+    def each(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         return [job() for job in jobs]
 
 
