@@ -142,20 +142,22 @@ def _difference(saved: object, given: object, name: str) -> str:
     return f"{name} is {saved}, not {given}"
 
 
+def start_job(path: Path, settings: msgspec.Struct, newest: int, job: str) -> None:
+    """Start a resumable job's folder with its settings, or check that it holds the same ones."""
+    if path.exists():
+        check_same_job(path, settings, newest, job)
+    else:
+        with staged_folder(path.parent) as partial:
+            write_document(partial / path.name, settings)
+
+
 @contextlib.contextmanager
 def claim_folder(
     folder: Path, name: str, settings: msgspec.Struct, newest: int, job: str
 ) -> Iterator[None]:
-    """Start a resumable job's folder with its settings, or check that it holds the same ones.
-
-    If the block fails before it has put anything there, the folder is taken back.
-    """
+    """Start a job. If the block fails before it has put anything there, the folder is taken back."""
     path = folder / name
-    if path.exists():
-        check_same_job(path, settings, newest, job)
-    else:
-        with staged_folder(folder) as partial:
-            write_document(partial / name, settings)
+    start_job(path, settings, newest, job)
     try:
         yield
     except SteerlineError:

@@ -8,19 +8,10 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from ..runtime.hardware import this_machine
-
 _WARM_UP_STEPS = 3  # they build kernels and graphs, and take many times longer
 _ESTIMATE_AFTER = 2.0  # s
 
 _log = logging.getLogger(__name__)
-
-
-def device_name(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    threads = torch.get_num_threads()
-    return f"{this_machine().processor}, {threads} thread{'s' * (threads > 1)}"
 
 
 def spoken(seconds: float) -> str:

@@ -107,7 +107,8 @@ def compare(
     with contextlib.ExitStack() as running:
         stacks, driver = _our_stacks(bundle, settings, running, cropping)
         spec = driver.deployment.engine
-        for name in filter(settings.includes, rivals.installed_rivals(settings.peer_python)):
+        installed = rivals.installed_rivals(settings.peer_python) if settings.peers else []
+        for name in filter(settings.includes, installed):
             rival = running.enter_context(
                 rivals.started_rival(name, bundle, spec, settings.peer_python)
             )

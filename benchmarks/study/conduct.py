@@ -12,7 +12,7 @@ from ...runtime.engines import ENGINES
 from ...runtime.errors import EngineError, SteerlineError
 from ...runtime.manifest import MANIFEST_FILE
 from ...runtime.progress import Progress, silent
-from ...runtime.storage import check_same_job, claim_folder
+from ...runtime.storage import check_same_job, start_job
 from ...traces.cache import frame_caches
 from ...traces.roads.conditions import CONDITIONS
 from ...train import Recipe
@@ -48,8 +48,7 @@ def conduct(
     settings, drives = _settings(protocol, traces)
     if _lacking(protocol, folder, chosen):
         _check_engine(protocol)
-    with claim_folder(Path(out), SETTINGS_FILE, settings, STUDY_FORMAT, "study"):
-        pass  # a refused lock must not take back the folder of the study that holds it
+    start_job(Path(out, SETTINGS_FILE), settings, STUDY_FORMAT, "study")
     with folder.held():
         lacking, failures = _lacking(protocol, folder, chosen), []
         _log.info("%s", estimate_work(protocol, lacking, len(settings.tested_in), folder, workers))

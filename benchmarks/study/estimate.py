@@ -11,6 +11,7 @@ import torch
 
 from ...export import gate
 from ...runtime.camera import VIEW_SHAPE
+from ...runtime.hardware import this_machine
 from ...runtime.pacing import FRAME_RATE
 from ...runtime.progress import Progress
 from ...sim_bridge import EpisodeRules
@@ -19,7 +20,7 @@ from ...train.loop import placed
 from ...train.machine import tuned_for_training
 from ...train.models import Architecture, SteeringNetwork, find_architecture
 from ...train.models.sizes import size_of
-from ...train.pace import device_name, spoken
+from ...train.pace import spoken
 from ...train.step import optimiser_for, stepper_for
 from ...train.sweep import TRIALS
 from ...train.workers import Workers
@@ -96,6 +97,13 @@ def _views(count: int) -> torch.Tensor:
     return torch.randint(0, 256, (count, *VIEW_SHAPE), dtype=torch.uint8)
 
 
+def _device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{this_machine().processor}, {threads} thread{'s' * (threads > 1)}"
+
+
 def _step_seconds(recipe: Recipe, progress: Progress) -> tuple[float, str]:
     network = placed(SteeringNetwork(find_architecture(_YARDSTICK), recipe))
     step = stepper_for(_YARDSTICK, network, optimiser_for(network, recipe))
@@ -105,7 +113,7 @@ def _step_seconds(recipe: Recipe, progress: Progress) -> tuple[float, str]:
             started = time.perf_counter()
             float(step(*batch, recipe.full_rate))
             seconds.append(time.perf_counter() - started)
-    return min(seconds), device_name(network.curvature_scale.device)
+    return min(seconds), _device_name(network.curvature_scale.device)
 
 
 def _view_seconds(recipe: Recipe, progress: Progress) -> float:
