@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -34,7 +32,7 @@ from ..sim_bridge import (
 from ..sim_bridge.policies import Tick
 from ..sim_bridge.real_vista import VistaSimulator
 from ..sim_bridge.scores import Unfamiliar, score_unfamiliar
-from ..traces import find_traces
+from ..traces import Places, find_traces
 from ..traces.roads.conditions import CONDITIONS
 from ..traces.roads.plan import read_plan
 from ..traces.trace import video_of
@@ -84,7 +82,7 @@ class Drive:
 
 def drive(
     driver: Driver,
-    traces: Sequence[str | Path],
+    traces: Places,
     *,
     episodes: int = 200,
     rules: EpisodeRules | None = None,
@@ -204,7 +202,7 @@ def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRule
     return float(np.isfinite(outcomes.distances).sum() / (time.perf_counter() - started))
 
 
-def _road(places: Sequence[str | Path], manifest: Manifest, held_out: bool) -> Road:
+def _road(places: Places, manifest: Manifest, held_out: bool) -> Road:
     traces = find_traces(places)
     if manifest.trained:
         traces = [

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import logging
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -15,7 +15,7 @@ from ..runtime.errors import BundleError, RunError, SettingError
 from ..runtime.manifest import MANIFEST_FILE
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import check_replaceable, read_document, write_document
-from ..traces import find_traces
+from ..traces import Places, find_traces
 from ..train import Recipe, Run, train
 from ..train.models.steernet import STUDENTS
 from ..train.run import SETTINGS_FILE
@@ -52,13 +52,13 @@ class Distillation(msgspec.Struct, frozen=True, kw_only=True):
 def distil(
     teacher: Run,
     budget_ms: float,
-    out: Path,
-    bundle_out: Path,
+    out: str | Path,
+    bundle_out: str | Path,
     recipe: Recipe,
     *,
-    traces: Sequence[Path] = (),
-    test_traces: Sequence[Path] = (),
-    teacher_bundle: Path | None = None,
+    traces: Places = (),
+    test_traces: Places = (),
+    teacher_bundle: str | Path | None = None,
     episodes: int = 100,
     progress: Progress = silent,
 ) -> Distillation:
@@ -69,6 +69,7 @@ def distil(
     """
     if not budget_ms > 0:
         raise SettingError(f"--budget-ms must be above zero, not {budget_ms}.")
+    out, bundle_out = Path(out), Path(bundle_out)
     folders = [trace.folder for trace in teacher.traces(traces)]
     _check_drivable(teacher, test_traces, episodes)
 
@@ -121,7 +122,7 @@ def distil(
     return result
 
 
-def _check_drivable(teacher: Run, test_traces: Sequence[Path], episodes: int) -> None:
+def _check_drivable(teacher: Run, test_traces: Places, episodes: int) -> None:
     """A slip should show now, and not after the training."""
     if episodes < 1:
         raise SettingError("Ask for at least one episode.")
@@ -176,7 +177,7 @@ def _largest_within(
     return size
 
 
-def _exported(run: Run, folder: Path | None) -> Bundle | None:
+def _exported(run: Run, folder: str | Path | None) -> Bundle | None:
     """The bundle there, if it holds this very run's weights."""
     if folder is not None:
         with contextlib.suppress(BundleError):

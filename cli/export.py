@@ -173,7 +173,7 @@ def _export_run(
             source,
             out or BUNDLES_FOLDER / source.folder.resolve().name,
             traces=traces,
-            all_variants=all_variants,
+            gate_bfloat16="always" if all_variants else "if worthwhile",
             tensorrt=tensorrt,
             progress=progress,
         )
@@ -197,7 +197,7 @@ def _export_onnx(
             params,
             traces,
             out,
-            all_variants=all_variants,
+            gate_bfloat16="always" if all_variants else "if worthwhile",
             tensorrt=tensorrt,
             progress=progress,
         )

@@ -28,19 +28,15 @@ from . import (
 from .console import errors, show_notes
 from .options import WithBareRay
 
-_TRAIN_EXTRA = {
-    "loky",
-    "matplotlib",
-    "numba",
-    "onnx",
-    "onnx_ir",
-    "onnxscript",
-    "rosbags",
-    "safetensors",
-    "tensorboard",
-    "timm",
-    "torch",
-    "torchvision",
+_EXTRAS = {
+    **dict.fromkeys(
+        ("torch", "torchvision", "timm", "safetensors", "tensorboard", "loky"), "train"
+    ),
+    **dict.fromkeys(("numba", "onnx", "onnx_ir", "onnxscript", "rosbags"), "train"),
+    **dict.fromkeys(("httpx", "psutil"), "peers"),
+    "matplotlib": "plots",
+    "onnxruntime": "cpu",
+    "ray": "ray",
 }
 
 
@@ -69,14 +65,8 @@ def _explain(error: Exception) -> str | None:
     """The message for a user's mistake; None for a fault of ours, which keeps its traceback."""
     from ..runtime.errors import MissingExtraError, SteerlineError
 
-    if isinstance(error, ModuleNotFoundError) and error.name in _TRAIN_EXTRA:
-        return str(MissingExtraError(error.name, "train"))
-    if isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime":
-        return str(MissingExtraError(error.name, "cpu"))
-    if isinstance(error, ModuleNotFoundError) and error.name in ("httpx", "psutil"):
-        return str(MissingExtraError(error.name, "peers"))
-    if isinstance(error, ModuleNotFoundError) and error.name == "ray":
-        return str(MissingExtraError(error.name, "ray"))
+    if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+        return str(MissingExtraError(error.name, _EXTRAS[error.name]))
     if isinstance(error, OSError) and error.strerror:
         return (
             f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and disk."

@@ -1,11 +1,12 @@
 """Assembling a bundle."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ from ..runtime.progress import Progress, silent
 from ..runtime.safety import Limits
 from ..runtime.storage import checksum, staged_folder, write_document
 from ..sim_bridge import Road
-from ..traces import find_traces
+from ..traces import Places, find_traces
 from ..traces.params import read_params
 from ..train import Recipe, Run, named_recipe
 from ..train.models import SteeringNetwork, find_architecture
@@ -29,13 +30,14 @@ from ..train.split import split_road
 from .conventions import Conventions
 from .float16 import write_float16
 from .foreign import ForeignNetwork
-from .gate import Gate
+from .gate import PROBES, Gate
 from .int8 import CALIBRATION_VIEWS, write_int8
 from .novelty import WithNovelty, calibrated
 from .tensor_rt import ENGINE_FILES, TensorRtTarget
 from .to_onnx import write_onnx
 
-PROBES = 256
+When = Literal["always", "if worthwhile", "if int8 fails"]
+
 _FLOAT32 = Variant("float32", MODEL_FILE)
 _BFLOAT16 = Variant("bfloat16", MODEL_FILE)  # a mode in which an engine runs the float32 file
 _INT8 = Variant("int8", "model.int8.onnx")
@@ -61,17 +63,15 @@ def export_run(
     run: Run,
     out: str | Path,
     *,
-    traces: Sequence[Path] = (),
-    all_variants: bool = False,
-    int8_suffices: bool = False,
+    traces: Places = (),
+    gate_bfloat16: When = "if worthwhile",
     tensorrt: TensorRtTarget | None = None,
     progress: Progress = silent,
 ) -> Bundle:
     """Export, make the variants, and keep those that pass the gate.
 
-    `traces` says where the run's traces are, if they have moved. `all_variants` gates bfloat16 even
-    where that is slow and int8 has beaten it, and `int8_suffices` only if int8 fails.
-    `tensorrt` adds the variants for GPUs, and engines.
+    `traces` says where the run's traces are, if they have moved. Gating bfloat16 is not worthwhile
+    where it is slow and int8 has beaten it. `tensorrt` adds the variants for GPUs, and engines.
     """
     settings = run.settings
     with _staged_bundle(Path(out)) as folder:
@@ -93,9 +93,7 @@ def export_run(
             network.predict,
             provenance,
         )
-        manifest = _gated(
-            source, folder, roads, settings.recipe, all_variants, tensorrt, progress, int8_suffices
-        )
+        manifest = _gated(source, folder, roads, settings.recipe, gate_bfloat16, tensorrt, progress)
     return Bundle(Path(out), manifest)
 
 
@@ -103,10 +101,10 @@ def export_onnx(
     model: str | Path,
     conventions: Conventions,
     params: str | Path,
-    traces: Sequence[str | Path],
+    traces: Places,
     out: str | Path,
     *,
-    all_variants: bool = False,
+    gate_bfloat16: When = "if worthwhile",
     tensorrt: TensorRtTarget | None = None,
     progress: Progress = silent,
 ) -> Bundle:
@@ -128,7 +126,7 @@ def export_onnx(
             provenance,
         )
         roads = Road(found, calibration), Road(found, validation)
-        manifest = _gated(source, folder, roads, named_recipe(), all_variants, tensorrt, progress)
+        manifest = _gated(source, folder, roads, named_recipe(), gate_bfloat16, tensorrt, progress)
     return Bundle(Path(out), manifest)
 
 
@@ -137,10 +135,9 @@ def _gated(
     folder: Path,
     roads: tuple[Road, Road],
     recipe: Recipe,
-    all_variants: bool,
+    gate_bfloat16: When,
     tensorrt: TensorRtTarget | None,
     progress: Progress,
-    int8_suffices: bool = False,
 ) -> Manifest:
     training, held_out = (Samples(road, recipe, progress) for road in roads)
     calibration = training.plain(CALIBRATION_VIEWS, seed=0)[0]
@@ -165,10 +162,10 @@ def _gated(
             f"written. {source.advice}"
         )
     lower = [variant if variant.rejected else gate.judge(variant) for variant in written[2:]]
-    if int8_suffices and not lower[0].rejected:
+    if gate_bfloat16 == "if int8 fails" and not lower[0].rejected:
         bfloat16 = msgspec.structs.replace(_BFLOAT16, rejected="int8 passed, so it was not gated")
     else:
-        bfloat16 = gate.judge(_BFLOAT16, None if all_variants else lower[0])
+        bfloat16 = gate.judge(_BFLOAT16, lower[0] if gate_bfloat16 == "if worthwhile" else None)
     variants = (float32, bfloat16, *lower)
     expected = {"curvature": gate.reference[:PROBES], "novelty": gate.novelties[:PROBES]}
     judged = msgspec.structs.replace(draft, variants=variants)

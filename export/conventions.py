@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Literal, get_args, get_type_hints
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.camera import VIEW_HEIGHT, VIEW_WIDTH, Vehicle
-from ..runtime.errors import SettingError, check_positive
+from ..runtime.errors import SettingError, check_choices, check_positive
 from ..train.models.network import normalise
 
 Units = Literal[
@@ -42,12 +42,7 @@ class Conventions(msgspec.Struct, frozen=True, kw_only=True):
     output: str | None = None  # its name, if the network has several
 
     def __post_init__(self) -> None:
-        for name in ("layout", "channels", "units", "positive"):
-            choices = get_args(get_type_hints(Conventions)[name])
-            if getattr(self, name) not in choices:
-                raise SettingError(
-                    f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}"
-                )
+        check_choices(self)
         check_positive(self, "full_scale")
         if self.scaling != PER_IMAGE:
             self.mean_and_spread()

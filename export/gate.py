@@ -30,6 +30,7 @@ from ..sim_bridge import (
 from ..train.samples import Samples
 
 VIEWS = 2000
+PROBES = 256  # the first of them, which the bundle keeps
 EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m, for a road car
@@ -59,6 +60,16 @@ class BulkEngine(OpenVinoEngine):
         shares = [views[first : first + share] for first in range(0, len(views), share)]
         with ThreadPoolExecutor(len(shares)) as pool:
             return np.hstack(list(pool.map(OpenVinoEngine.infer, self._workers, shares)))
+
+
+def view_objection(precision: Precision, outputs: Floats, expected: Floats) -> str:
+    """Of rows of curvatures and novelties. The probes must pass alone too, or serving would refuse it."""
+    for count, where in ((VIEWS, ""), (PROBES, "on the probes, ")):
+        (curvatures, novelties), reference = outputs[:, :count], expected[:, :count]
+        error = OutputError.between(curvatures, reference[0])
+        if objection := error.objection(precision) or novelty_objection(novelties, reference[1]):
+            return where + objection
+    return ""
 
 
 def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
@@ -109,9 +120,11 @@ class Gate:
         if rival is not None and not rival.rejected and self._outrun(engine, rival):
             reason = f"{rival.precision} passed and was faster, so it was not gated; --all-variants does that"
             return judged(None, reason)
-        curvatures, novelties = self._outputs(engine)
-        error = OutputError.between(curvatures, self.reference)
-        if objection := error.objection(precision) or novelty_objection(novelties, self.novelties):
+        outputs = self._outputs(engine)
+        error = OutputError.between(outputs[0], self.reference)
+        if objection := view_objection(
+            precision, outputs, np.stack([self.reference, self.novelties])
+        ):
             return judged(Evidence(BulkEngine.name, VIEWS, error), objection)
         baseline, result = self._float32_score, self._drive(engine)
         paired = PairedEpisodes(

@@ -36,9 +36,10 @@ class Bundle:
 
     @classmethod
     def open(
-        cls, folder: Path, *, allow_untrained: bool = False, trust_engines: bool = False
+        cls, folder: str | Path, *, allow_untrained: bool = False, trust_engines: bool = False
     ) -> "Bundle":
         """Read the manifest, and check every file that may be used against it."""
+        folder = Path(folder)
         manifest = read_manifest(folder)
         check_trained(manifest, folder, allow_untrained)
         engines = manifest.engines if trust_engines else ()

@@ -1,7 +1,5 @@
 """The fast simulator as a gymnasium environment, registered as Steerline-v0."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -11,7 +9,7 @@ from ..runtime.arrays import Floats, Pixels
 from ..runtime.camera import VIEW_SHAPE
 from ..runtime.pacing import FRAME_RATE
 from ..runtime.safety import Limits
-from ..traces import find_traces
+from ..traces import Places, find_traces
 from .episodes import EpisodeRules, seeded_starts
 from .policies import LOOK_AHEAD
 from .road import Road
@@ -26,7 +24,7 @@ class SteeringEnv(gymnasium.Env[Pixels, Floats]):
 
     def __init__(
         self,
-        traces: Sequence[str | Path],
+        traces: Places,
         rules: EpisodeRules | None = None,
         render_mode: str | None = None,
     ) -> None:

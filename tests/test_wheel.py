@@ -59,4 +59,6 @@ def test_the_base_install_serves_and_drives_without_torch(wheel, bundle, long_tr
     result = json.loads(succeed(*drive, "--json", cwd=tmp_path))
     assert (result["crashes"], result["model"]["engine"]) == (0, "openvino")
     assert "'.[cpu]'" in call(*drive, "--engine", "onnxruntime", cwd=tmp_path).stderr
+    show = ("env/bin/steerline", "traces", "show", long_trace)
+    assert "'.[plots]'" in call(*show, cwd=tmp_path).stderr
     assert "'.[cpu,train]'" in call("env/bin/export-model", "--arch", "cnn", cwd=tmp_path).stderr

@@ -82,10 +82,17 @@ def video_of(fingerprint: str) -> str:
     return fingerprint.partition("-")[0]
 
 
-def find_traces(places: str | Path | Iterable[str | Path]) -> list[Trace]:
+Places = str | Path | Iterable[str | Path]
+
+
+def as_paths(places: Places) -> list[Path]:
+    return [Path(place) for place in ([places] if isinstance(places, str | Path) else places)]
+
+
+def find_traces(places: Places) -> list[Trace]:
     """Read each place, which is a trace or a folder of them at any depth."""
     traces: dict[str, Trace] = {}
-    for place in map(Path, [places] if isinstance(places, str | Path) else places):
+    for place in as_paths(places):
         if not place.is_dir():
             raise TraceError(f"{place} is not a folder. Name a trace, or a folder of traces.")
         folders = _trace_folders(place)

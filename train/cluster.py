@@ -79,7 +79,7 @@ def _perform_on_node(task: Task[Result], label: str, out: Path | None) -> Result
 
 
 @contextlib.contextmanager
-def ray_workers(address: str, out: Path | None, jobs: int | None = None) -> Iterator[Workers]:
+def ray_workers(address: str, out: str | Path | None, jobs: int | None = None) -> Iterator[Workers]:
     """`address` is a head's HOST:PORT, "auto", or "local". Every node must see `out`."""
     host = address.rpartition(":")[0]
     if address not in (LOCAL, "auto"):
@@ -100,7 +100,7 @@ def ray_workers(address: str, out: Path | None, jobs: int | None = None) -> Iter
             cause = str(problem).strip().splitlines()[0].rstrip(".")
             raise SteerlineError(f"Ray cannot be reached at {address}: {cause}.") from None
         try:
-            workers = _RayWorkers(ray, out and out.resolve())
+            workers = _RayWorkers(ray, Path(out).resolve() if out else None)
             _log.info("Ray has %d cores and %d GPUs", workers.cores, workers.gpus)
             yield workers
         finally:

@@ -13,7 +13,7 @@ from ..runtime.arrays import Floats, Pixels
 from ..runtime.errors import DivergedError, TraceError
 from ..runtime.progress import Progress, silent
 from ..sim_bridge.road import Road
-from ..traces import Trace, find_traces
+from ..traces import Places, Trace, find_traces
 from .curves import PICTURE_FILE, LossBoard, write_curves
 from .device_views import DeviceViews
 from .machine import tuned_for_training
@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 def train(
     architecture: str,
-    traces: Sequence[str | Path],
+    traces: Places,
     out: str | Path,
     recipe: Recipe,
     progress: Progress = silent,

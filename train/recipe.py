@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..runtime.errors import SettingError, check_positive
+from ..runtime.errors import SettingError, check_choices, check_positive
 from .appearance import LOOKS
 
 PAPER_RATE = 1e-3
@@ -43,6 +43,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     noise: float = 0.0
 
     def __post_init__(self) -> None:
+        check_choices(self)
         check_positive(
             self, "steps", "look_ahead", *["learning_rate"] * (self.learning_rate is not None)
         )

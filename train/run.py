@@ -1,7 +1,7 @@
 """A training run on disk: its settings in run.json, and its state in one checkpoint."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from ..runtime.camera import Camera, Vehicle
 from ..runtime.errors import RunError, TraceError
 from ..runtime.manifest import Stretch, Teacher
 from ..runtime.storage import checksum, read_document, staged_file, staged_folder, write_document
-from ..traces import Trace, find_traces
+from ..traces import Places, Trace, find_traces
 from ..traces.trace import PARAMS_FILE
 from .models import SteeringNetwork, find_architecture
 from .recipe import Recipe
@@ -54,7 +54,8 @@ class Run:
     settings: RunSettings
 
     @classmethod
-    def open(cls, folder: Path) -> "Run":
+    def open(cls, folder: str | Path) -> "Run":
+        folder = Path(folder)
         path = folder / SETTINGS_FILE
         if not path.is_file():
             raise RunError(f"{path} is missing. Name a run: a folder that `steerline train` wrote.")
@@ -85,7 +86,7 @@ class Run:
         runs = (cls.open(checkpoint.parent) for checkpoint in checkpoints)
         return next((run for run in runs if run.settings.architecture == architecture), None)
 
-    def traces(self, places: Sequence[Path] = ()) -> list[Trace]:
+    def traces(self, places: Places = ()) -> list[Trace]:
         """The traces that it was trained on, from `places` if they have moved."""
         expected = self.settings.traces
         found = find_traces(places or [path for path in expected.values() if Path(path).is_dir()])

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from ..runtime.errors import DivergedError, RunError
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import claim_folder, staged_file
+from ..traces import Places, as_paths
 from .loop import train
 from .models import find_architecture
 from .recipe import Recipe
@@ -58,7 +59,7 @@ def best_trial(trials: Sequence[Trial]) -> Trial:
 
 def sweep(
     architecture: str,
-    traces: Sequence[str | Path],
+    traces: Places,
     out: str | Path,
     recipe: Recipe,
     progress: Progress = silent,
@@ -70,7 +71,7 @@ def sweep(
     With `workers`, the trials of a stage run side by side.
     """
     name, folder = find_architecture(architecture).name, Path(out)
-    where, places = workers or InProcess(progress), [Path(each).resolve() for each in traces]
+    where, places = workers or InProcess(progress), [each.resolve() for each in as_paths(traces)]
     trials: list[Trial] = []
 
     def attempt(stage: int, rate: float, decay: float, dropout: float) -> Trial:
@@ -106,7 +107,7 @@ def trial_name(recipe: Recipe) -> str:
 
 
 def final_loss(
-    architecture: str, traces: Sequence[Path], out: Path, recipe: Recipe, progress: Progress
+    architecture: str, traces: Places, out: Path, recipe: Recipe, progress: Progress
 ) -> float | None:
     """Trains a run, and gives its validation loss. None: it diverged."""
     try:

@@ -40,13 +40,14 @@ def check_report_path(path: Path) -> None:
 
 def write_report(
     drive: Drive,
-    path: Path,
+    path: str | Path,
     *,
     latency: LatencyResult | None = None,
     trained_in: Collection[str] = (),
     progress: Progress = silent,
 ) -> None:
     """`trained_in` names the conditions that training saw, where that is known."""
+    path = Path(path)
     check_report_path(path)
     drives = [_typical_drive(drive, name, episodes) for name, episodes in drive.episodes.items()]
     crashes = crash_clips(drive)

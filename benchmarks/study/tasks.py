@@ -34,8 +34,8 @@ def export(run_folder: Path, out: Path, protocol: Protocol, progress: Progress) 
         bundle = export_run(
             run,
             out,
-            all_variants=True,  # or the variants would depend on how busy the machine was
-            int8_suffices=protocol.precision != "bfloat16",
+            # What is worthwhile would depend on how busy the machine was.
+            gate_bfloat16="always" if protocol.precision == "bfloat16" else "if int8 fails",
             tensorrt=TensorRtTarget.find() if engine.symmetric_int8 else None,
             progress=progress,
         )
@@ -44,7 +44,7 @@ def export(run_folder: Path, out: Path, protocol: Protocol, progress: Progress) 
 
 
 def _lowest_precision(bundle: Bundle, engine: str) -> str:
-    """One that only just passed the gate may still fail the probes."""
+    """One that only just passed the gate may fail the probes on another engine or machine."""
     *lower, exact = reversed(get_args(Precision))
     for precision in lower:
         with contextlib.suppress(EngineError):

@@ -130,7 +130,7 @@ def test_a_report_escapes_text_and_replaces_only_a_report(steering, tmp_path):
     driven, path = steering(0.03), tmp_path / "report.html"
     msgspec.structs.force_setattr(driven.result.model, "architecture", "<script>")
     write_report(driven, path)
-    write_report(driven, path)
+    write_report(driven, str(path))
     assert "<script>" not in path.read_text()
     clip = base64.b64decode(re.search(r"base64,([^\"]+)", path.read_text())[1])
     assert len(list(av.open(io.BytesIO(clip)).decode(video=0))) > 15

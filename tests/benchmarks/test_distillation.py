@@ -38,7 +38,7 @@ def test_the_largest_student_that_meets_the_budget_once_trained_is_kept(
     widths_cost["trained"] = 1.3  # so that the first choice, 12 wide, misses
 
     def distil(budget):
-        places = tmp_path / "run", tmp_path / "bundle"
+        places = f"{tmp_path}/run", f"{tmp_path}/bundle"
         recipe = named_recipe(steps=400)
         return distillation.distil(
             run, budget, *places, recipe, teacher_bundle=bundle.folder, episodes=10

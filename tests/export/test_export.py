@@ -7,7 +7,7 @@ import pytest
 from onnx import numpy_helper
 
 from steerline.export import bundling, export_run, export_untrained
-from steerline.export.gate import closed_loop_objection
+from steerline.export.gate import PROBES, VIEWS, closed_loop_objection, view_objection
 from steerline.runtime import Bundle, BundleError, EngineError, Pilot, SteerlineError, TraceError
 from steerline.runtime.manifest import PairedEpisodes
 from steerline.runtime.parity import OutputError
@@ -123,3 +123,19 @@ def test_traces_whose_camera_was_edited_are_refused(run, long_trace, tmp_path):
     params.write_text(params.read_text().replace("104, 50", "110, 50"))
     with pytest.raises(TraceError, match=r"params\.xml has changed"):
         export_run(run, tmp_path / "bundle", traces=[params.parent])
+
+
+@pytest.mark.parametrize(("output", "error"), [(0, 0.08), (1, 0.2)], ids=["curvature", "novelty"])
+def test_the_gate_rejects_a_variant_that_serving_would_refuse_on_the_probes(output, error):
+    expected = np.stack([np.resize([-1.0, 1.0], VIEWS), np.ones(VIEWS)])
+    on_probes, elsewhere = expected.copy(), expected.copy()
+    on_probes[output, :PROBES] += error
+    elsewhere[output, -PROBES:] += error
+    assert view_objection("int8", elsewhere, expected) == ""
+    assert view_objection("int8", on_probes, expected).startswith("on the probes, its ")
+
+
+def test_runs_bundles_and_traces_may_be_named_as_text(run, bundle, long_trace):
+    assert Run.open(str(run.folder)) == run
+    assert Bundle.open(str(bundle.folder)).folder == bundle.folder
+    assert [trace.folder for trace in run.traces(str(long_trace))] == [long_trace]

@@ -333,3 +333,20 @@ def test_a_phones_video_is_turned_upright(tmp_path, frames):
     (tmp_path / "drive.mp4").write_bytes(data)
     (tmp_path / "drive.csv").write_text(table("time,steering,speed", image=""))
     assert_is_the_drive(imported(tmp_path / "drive.mp4", tmp_path, **PLAIN)[1], frames)
+
+
+@pytest.mark.parametrize(
+    "slip", [{"positive": "Right"}, {"speed_units": "kph"}, {"units": "deg"}, {"time_units": "sec"}]
+)
+def test_a_misspelt_choice_from_python_is_refused_and_not_taken_for_another(slip):
+    with pytest.raises(SettingError, match=f"{next(iter(slip))} must be one of"):
+        ImportOptions(**slip)
+
+
+def test_the_table_and_the_calibration_may_be_named_as_text(album, tmp_path):
+    (album / "log.csv").write_text(table())
+    first = imported(album, tmp_path, **PLAIN)[1]
+    options = {name: value for name, value in PLAIN.items() if name not in CAMERA}
+    named = {"csv": f"{album}/log.csv", "calibration": f"{first.folder}/params.xml"}
+    import_log(album, tmp_path / "again", ImportOptions(**options, **named))
+    assert read_trace(tmp_path / "again").camera.fx == pytest.approx(first.camera.fx)

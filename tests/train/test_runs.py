@@ -138,7 +138,12 @@ def test_the_search_has_two_stages_survives_divergence_and_resumes(
     long_trace, tmp_path, monkeypatch
 ):
     taken = poison(monkeypatch, lambda recipe, step: recipe.learning_rate == 0.01)
-    arguments = ("steernet", [long_trace], tmp_path / "sweep", named_recipe(steps=10, batch_size=4))
+    arguments = (
+        "steernet",
+        str(long_trace),
+        tmp_path / "sweep",
+        named_recipe(steps=10, batch_size=4),
+    )
 
     def interrupt(task, done, total):
         if len(taken) == 50:

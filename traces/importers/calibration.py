@@ -69,10 +69,10 @@ class Intrinsics(NamedTuple):
         return Intrinsics(width, height, self.fx * zoom, self.fy * zoom, cx, cy, self.distortion)
 
 
-def is_params(path: Path | None) -> bool:
+def is_params(path: str | Path | None) -> bool:
     if path is None:
         return False
-    with path.open("rb") as file:
+    with Path(path).open("rb") as file:
         return b"<property" in file.read(_MAX_FILE_BYTES).lower()
 
 
@@ -119,10 +119,10 @@ def camera_for(
     """None if `facts` lacks something. The user's options come first, then files, then the preset."""
     options, rig = facts.options, None
     if options.calibration and is_params(options.calibration):
-        rig = read_params(options.calibration)[0]
+        rig = read_params(Path(options.calibration))[0]
         found = Intrinsics(*(getattr(rig, name) for name in Intrinsics._fields))
     elif options.calibration:
-        found = read_calibration(options.calibration)
+        found = read_calibration(Path(options.calibration))
     fov = (
         None
         if found and not options.fov

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ...runtime.errors import SettingError
+from ...runtime.errors import SettingError, check_choices
 
 SteeringUnits = Literal[
     "curvature",
@@ -50,13 +50,13 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
     full_lock: float | None = None  # degrees at the road wheels
     scale: float | None = None
 
-    calibration: Path | None = None
+    calibration: str | Path | None = None
     fov: float | None = None  # degrees, across
     camera_height: float | None = None
     horizon: float | None = None  # its row, as a share of the frame's height
     roi: tuple[int, int, int, int] | None = None  # top, left, bottom, right
 
-    csv: Path | None = None
+    csv: str | Path | None = None
     video_start: float | None = None  # on the table's clock
     time_column: str | None = None
     image_column: str | None = None
@@ -67,6 +67,7 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
     speed_topic: str | None = None
 
     def __post_init__(self) -> None:
+        check_choices(self)
         for name, value in msgspec.structs.asdict(self).items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise SettingError(f"{flag(name)} must be a number, not {value}.")

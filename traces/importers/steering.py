@@ -1,6 +1,7 @@
 """From a log's own steering to curvature, and the vehicle that turns commands back into it."""
 
 import math
+from pathlib import Path
 from typing import get_args
 
 import msgspec
@@ -30,7 +31,7 @@ class Steering:
         by_angle = "wheel" in self._units or self._units == "normalised"
         usual, calibration = Vehicle(), facts.options.calibration
         if calibration and is_params(calibration):
-            usual = read_params(calibration)[1]
+            usual = read_params(Path(calibration))[1]
             lock = usual.full_lock and math.degrees(usual.full_lock)
             facts.preset = msgspec.structs.replace(
                 facts.preset,

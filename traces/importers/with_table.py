@@ -54,9 +54,8 @@ def _one(paths: list[Path], like: Path) -> Path | None:
 def read(source: Path, options: ImportOptions) -> Log:
     folder = source if source.is_dir() else source.parent
     beside = tables_in(source) or tables_in(folder)
-    path = options.csv or _one(
-        [each for each in beside if each.suffix.lower() != ".txt"] or beside, source
-    )
+    likely = [each for each in beside if each.suffix.lower() != ".txt"] or beside
+    path = Path(options.csv) if options.csv else _one(likely, source)
     if path is None:
         raise SettingError(f"Which table holds the steering for {source}? Name it with --csv.")
     table, skipped = Table(path, options), Counter[str]()

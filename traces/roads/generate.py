@@ -33,16 +33,17 @@ def plan_drives(
 
 def generate(
     plans: Sequence[DrivePlan],
-    out: Path,
+    out: str | Path,
     *,
-    params: Path | None = None,
+    params: str | Path | None = None,
     progress: Progress = silent,
 ) -> list[Path]:
     """Write each drive into its own folder under `out`. One that is already there is kept.
 
     `params` is a params.xml for the camera and the vehicle.
     """
-    camera, vehicle = (DEFAULT_CAMERA, Vehicle()) if params is None else read_params(params)
+    out = Path(out)
+    camera, vehicle = (DEFAULT_CAMERA, Vehicle()) if params is None else read_params(Path(params))
     missing = [
         plan for plan in plans if not _already_there(plan, (camera, vehicle), out / plan.name)
     ]
