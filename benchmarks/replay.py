@@ -138,9 +138,11 @@ def plot_replay(replayed: Replay, path: Path) -> None:
 
     result, (seconds, old, new) = replayed.result, replayed.curves.T
     figure = Figure((10, 6), layout="constrained")
-    curves, picture = figure.subplots(2, height_ratios=(3, 2))
-    for values, label in ((old, "recorded"), (new, "replayed")):
-        curves.plot(seconds, values, ".", markersize=3, label=label)
+    grid = figure.add_gridspec(5)
+    curves = figure.add_subplot(grid[: 5 if replayed.worst_view is None else 3])
+    # The recorded dots are larger, so that they still show where the two agree.
+    for values, size, label in ((old, 7, "recorded"), (new, 3, "replayed")):
+        curves.plot(seconds, values, ".", markersize=size, label=label)
     curves.broken_barh(
         [(span.start, max(span.end - span.start, 0.03)) for span in result.disagreements],
         (0, 1),
@@ -151,8 +153,9 @@ def plot_replay(replayed: Replay, path: Path) -> None:
     )
     curves.set(xlabel="seconds", ylabel="curvature, 1/m (left is up)")
     curves.legend()
-    picture.axis("off")
     if replayed.worst_view is not None:
+        picture = figure.add_subplot(grid[3:])
+        picture.axis("off")
         picture.imshow(replayed.worst_view)
         picture.set_title(
             f"The view on which they differ most, by {result.largest_difference:.4f} 1/m"
