@@ -102,7 +102,7 @@ def _describe(found: "Results", folder: Path) -> None:
         rows.append(("the expert", *(score.controls.expert for score in scores), "", ""))
         rows.append(("no steering", *(score.controls.straight for score in scores), "", ""))
     results.print(
-        f"Crashes in {found.settings.protocol.episodes} episodes, and latency (×2: on two threads)"
+        f"Crashes in {found.settings.protocol.episodes} episodes, and latency (×N: on N threads)"
     )
     print_table(("", *conditions, "p50 ms", ""), rows)
     if len({row.latency.hardware for row in found.rows if row.latency}) > 1:

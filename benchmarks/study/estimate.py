@@ -29,6 +29,8 @@ from .results import StudyFolder
 
 _YARDSTICK = "resnet18"
 _UNCOUNTED_WORK = 150e6  # multiply-adds' worth of norms, activations and overheads in a view
+# Only plain convolutions run as near the chip's peak as the yardstick does.
+_PLAIN_FAMILIES, _OTHERS_COST = ("cnn", "resnet"), 1.8
 _INT8_SHARE = 0.3  # of float32's time
 _SECONDS_PER_STEP = 0.00015  # in the simulator and the service
 _SECONDS_PER_EXPORT, _SECONDS_PER_SERVICE = 30.0, 4.0
@@ -90,7 +92,8 @@ def estimate_work(
 
 
 def _work(architecture: Architecture, recipe: Recipe) -> float:
-    return size_of(architecture, recipe).multiply_adds + _UNCOUNTED_WORK
+    cost = 1.0 if architecture.family in _PLAIN_FAMILIES else _OTHERS_COST
+    return cost * (size_of(architecture, recipe).multiply_adds + _UNCOUNTED_WORK)
 
 
 def _views(count: int) -> torch.Tensor:
