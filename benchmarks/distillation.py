@@ -15,7 +15,7 @@ from ..runtime.errors import BundleError, RunError, SettingError
 from ..runtime.manifest import MANIFEST_FILE
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import check_replaceable, read_document, write_document
-from ..traces import Places, find_traces
+from ..traces import Places, as_paths, find_traces
 from ..train import Recipe, Run, train
 from ..train.models.steernet import STUDENTS
 from ..train.run import SETTINGS_FILE
@@ -70,6 +70,7 @@ def distil(
     if not budget_ms > 0:
         raise SettingError(f"--budget-ms must be above zero, not {budget_ms}.")
     out, bundle_out = Path(out), Path(bundle_out)
+    traces, test_traces = as_paths(traces), as_paths(test_traces)
     folders = [trace.folder for trace in teacher.traces(traces)]
     _check_drivable(teacher, test_traces, episodes)
 

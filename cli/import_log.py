@@ -5,8 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, Context, Option
 
 from .console import print_json, progress_bars, results
 from .options import Json
@@ -85,16 +84,7 @@ def import_log(
         for name in ("units", "positive", "speed_units", "time_units")
         if given[name]
     }
-    try:
-        options = msgspec.convert(
-            given, importers.ImportOptions, dec_hook=lambda kind, text: kind(text)
-        )
-    except msgspec.ValidationError as problem:
-        cause, _, field = str(problem).partition(" - at `$.")
-        hint = "--" + field.strip("`").replace("_", "-") if field else None
-        raise BadParameter(
-            cause.replace("Invalid enum value", "there is no"), param_hint=hint
-        ) from None
+    options = importers.ImportOptions(**given)
     with progress_bars() as progress:
         result = importers.import_log(source, out, options, progress)
     if as_json:

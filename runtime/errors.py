@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from collections.abc import Callable
 from typing import Literal, get_args, get_origin, get_type_hints
 
 
@@ -66,10 +67,10 @@ def check_positive(settings: object, *names: str) -> None:
             raise SettingError(f"{name} must be above zero, not {getattr(settings, name)}")
 
 
-def check_choices(settings: object) -> None:
+def check_choices(settings: object, spell: Callable[[str], str] = str) -> None:
     """Of its Literal fields, which nothing else checks when it is built in Python."""
     for name, hint in get_type_hints(type(settings)).items():
         kinds, value = (hint, *get_args(hint)), getattr(settings, name)
         choices = [each for kind in kinds if get_origin(kind) is Literal for each in get_args(kind)]
         if choices and value not in choices and type(value) not in kinds:
-            raise SettingError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+            raise SettingError(f"{spell(name)} must be one of {', '.join(choices)}, not {value!r}")

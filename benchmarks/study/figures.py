@@ -1,6 +1,6 @@
 """The paper's three figures, and crashes against latency."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +99,10 @@ def _name_markers(
     radii = np.sqrt(areas) / 2
     centres, reach = axes.transData.transform(places), radii[:, None] * figure.dpi / 72
     taken = np.hstack([centres - reach, centres + reach])
+    for line in axes.lines:
+        corners = axes.transData.transform(line.get_path().vertices)
+        ends = np.stack([corners[:-1], corners[1:]])
+        taken = np.vstack([taken, np.hstack([ends.min(axis=0) - 2, ends.max(axis=0) + 2])])
     for each, place, radius in zip(models, places, radii, strict=True):
         tried = []
         for across, up in _SIDES:
@@ -156,7 +160,7 @@ def draw_latency_against_crashes(models: Sequence[Standing], path: Path) -> None
     _save(figure, path)
 
 
-def draw_searches(searches: Sequence[Search], path: Path) -> None:
+def draw_searches(searches: Sequence[Search], under_trained: Collection[str], path: Path) -> None:
     figure = Figure((9, 1.2 + 0.45 * len(searches)), layout="constrained")
     axes = figure.subplots()
     names = []
@@ -172,7 +176,12 @@ def draw_searches(searches: Sequence[Search], path: Path) -> None:
             medianprops={"color": colour},
         )
         axes.plot(losses, [place] * len(losses), "o", color=colour, alpha=0.6, label=search.kind)
-        names.append(search.architecture + f" ({diverged} diverged)" * bool(diverged))
+        notes = f"\n({diverged} diverged)" * bool(diverged)
+        names.append(
+            search.architecture
+            + notes
+            + "\n(under-trained)" * (search.architecture in under_trained)
+        )
     axes.set_yticks(range(len(searches)), names, parse_math=False)
     axes.set(xscale="log", xlabel=_LOSS, ylim=(len(searches) - 0.5, -0.5))
     _log_axis(axes.xaxis)

@@ -137,7 +137,7 @@ def _all_drive(models: Sequence[Standing]) -> _Verdict:
         return True, evidence
     if any(not each.sound and each.row.recipe.steps >= Recipe().steps for each in models):
         return False, evidence
-    return None, f"{evidence} The others had less training than in the paper."
+    return None, f"{evidence} Training was shorter than in the paper."
 
 
 def _all_fail(models: Sequence[Standing]) -> _Verdict:
@@ -183,10 +183,12 @@ def _losses(models: Sequence[Standing]) -> list[float]:
 def _losses_agree(models: Sequence[Standing]) -> _Verdict:
     if len(models) < FEWEST_MODELS:
         return None, f"It takes {FEWEST_MODELS} sound models."
-    ratio = max(_losses(models)) / min(_losses(models))
+    losses = _losses(models)
+    ratio, worst = max(losses) / min(losses), models[int(np.argmax(losses))].row.architecture
+    close = sum(loss <= CLOSE_LOSSES * min(losses) for loss in losses)
     return ratio <= CLOSE_LOSSES, (
-        f"Among {len(models)} sound models the worst is {ratio:.1f} times the best; up to "
-        f"{CLOSE_LOSSES:g} counts as close."
+        f"Of {len(models)} sound models, {close} come within {CLOSE_LOSSES:g} times the best, which "
+        f"counts as close. The worst ({worst}) is {ratio:.1f} times the best."
     )
 
 
@@ -225,7 +227,7 @@ def _tolerance(searches: Sequence[Search]) -> _Verdict:
     if min(len(ours), len(theirs)) < FEWEST_MODELS:
         return (
             None,
-            f"{evidence}; but {len(ours)} models against {len(theirs)} are too few to test.",
+            f"{evidence}; but {len(ours)} sound models against {len(theirs)} are too few to test.",
         )
     correlation, p = rank_test([1] * len(ours) + [0] * len(theirs), ours + theirs)
     return correlation > 0 if p < SIGNIFICANCE else None, f"{evidence} (p = {p:.2g})."

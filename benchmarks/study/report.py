@@ -27,7 +27,8 @@ def write_report(results: Results, folder: Path) -> None:
         figures.draw_loss_against_crashes(abroad, pictures["loss"])
     if results.searches:
         pictures["searches"] = folder / "searches.png"
-        figures.draw_searches(results.searches, pictures["searches"])
+        unsound = {each.row.architecture for each in models if not each.sound}
+        figures.draw_searches(results.searches, unsound, pictures["searches"])
     machines: dict[str, list[Standing]] = {}
     for each in abroad:
         if each.row.latency:

@@ -339,7 +339,9 @@ def test_a_phones_video_is_turned_upright(tmp_path, frames):
     "slip", [{"positive": "Right"}, {"speed_units": "kph"}, {"units": "deg"}, {"time_units": "sec"}]
 )
 def test_a_misspelt_choice_from_python_is_refused_and_not_taken_for_another(slip):
-    with pytest.raises(SettingError, match=f"{next(iter(slip))} must be one of"):
+    with pytest.raises(
+        SettingError, match=f"--{next(iter(slip)).replace('_', '-')} must be one of"
+    ):
         ImportOptions(**slip)
 
 

@@ -67,7 +67,7 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
     speed_topic: str | None = None
 
     def __post_init__(self) -> None:
-        check_choices(self)
+        check_choices(self, flag)
         for name, value in msgspec.structs.asdict(self).items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise SettingError(f"{flag(name)} must be a number, not {value}.")
