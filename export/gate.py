@@ -15,7 +15,7 @@ from ..runtime.engines.open_vino import OpenVinoEngine
 from ..runtime.errors import EngineError
 from ..runtime.hardware import usable_cores
 from ..runtime.manifest import Evidence, Manifest, PairedEpisodes, Precision, Variant
-from ..runtime.parity import OutputError, novelty_objection
+from ..runtime.parity import OutputError, output_objection
 from ..runtime.pilot import Pilot
 from ..runtime.progress import Progress
 from ..sim_bridge import (
@@ -63,11 +63,9 @@ class BulkEngine(OpenVinoEngine):
 
 
 def view_objection(precision: Precision, outputs: Floats, expected: Floats) -> str:
-    """Of rows of curvatures and novelties. The probes must pass alone too, or serving would refuse it."""
+    """The probes must pass alone too, or serving would refuse it."""
     for count, where in ((VIEWS, ""), (PROBES, "on the probes, ")):
-        (curvatures, novelties), reference = outputs[:, :count], expected[:, :count]
-        error = OutputError.between(curvatures, reference[0])
-        if objection := error.objection(precision) or novelty_objection(novelties, reference[1]):
+        if objection := output_objection(precision, outputs[:, :count], expected[:, :count]):
             return where + objection
     return ""
 

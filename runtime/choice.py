@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 import msgspec
+import numpy as np
 
 from .arrays import Floats, Pixels
 from .bundle import Bundle
@@ -18,7 +19,7 @@ from .errors import EngineError
 from .hardware import this_machine, usable_cores
 from .manifest import Precision
 from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, rehearsal_passes
-from .parity import OutputError, novelty_objection
+from .parity import output_objection
 from .storage import cache_folder, write_document
 
 SCREENING_FRAMES = 3
@@ -164,6 +165,5 @@ def _ranked(engines: dict[EngineSpec, Engine], views: Pixels, timer: Timer) -> l
 def _probe(bundle: Bundle, engine: Engine, views: Pixels, expected: Floats) -> str:
     if not bundle.manifest.trained:
         return ""
-    curvatures, novelties = engine.infer(views)
-    objection = OutputError.between(curvatures, expected).objection(engine.spec.precision)
-    return objection or novelty_objection(novelties, bundle.probe_novelties())
+    reference = np.stack([expected, bundle.probe_novelties()])
+    return output_objection(engine.spec.precision, engine.infer(views), reference)

@@ -53,3 +53,9 @@ def novelty_objection(novelties: Floats, reference: Floats) -> str:
     if len(errors) and not errors.mean() <= MAX_NOVELTY_ERROR:
         return f"its novelty is {errors.mean():.2f} off on average, above {MAX_NOVELTY_ERROR:g}"
     return ""
+
+
+def output_objection(precision: str, outputs: Floats, expected: Floats) -> str:
+    """Each holds a row of curvatures and a row of novelties."""
+    error = OutputError.between(outputs[0], expected[0])
+    return error.objection(precision) or novelty_objection(outputs[1], expected[1])

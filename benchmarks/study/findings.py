@@ -180,12 +180,16 @@ def _losses(models: Sequence[Standing]) -> list[float]:
     return [each.row.validation_loss or 0.0 for each in models]
 
 
+def _near_the_best(losses: Sequence[float]) -> int:
+    return sum(loss <= CLOSE_LOSSES * min(losses) for loss in losses)
+
+
 def _losses_agree(models: Sequence[Standing]) -> _Verdict:
     if len(models) < FEWEST_MODELS:
         return None, f"It takes {FEWEST_MODELS} sound models."
     losses = _losses(models)
     ratio, worst = max(losses) / min(losses), models[int(np.argmax(losses))].row.architecture
-    close = sum(loss <= CLOSE_LOSSES * min(losses) for loss in losses)
+    close = _near_the_best(losses)
     return ratio <= CLOSE_LOSSES, (
         f"Of {len(models)} sound models, {close} come within {CLOSE_LOSSES:g} times the best, which "
         f"counts as close. The worst ({worst}) is {ratio:.1f} times the best."
@@ -209,7 +213,7 @@ def _loss_is_no_guide(models: Sequence[Standing]) -> _Verdict:
 def tolerated(search: Search) -> int:
     """How many settings come close to the best one's loss."""
     losses = [each.validation_loss for each in search.trials if each.validation_loss is not None]
-    return sum(loss <= CLOSE_LOSSES * min(losses) for loss in losses)
+    return _near_the_best(losses)
 
 
 def _tolerance(searches: Sequence[Search]) -> _Verdict:
