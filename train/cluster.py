@@ -16,6 +16,7 @@ from .workers import ONE_THREAD, Result, Task, Workers, jobs_here, perform
 LOCAL = "local"  # Ray's name for a new cluster on this machine
 _RETRIES = 5  # for a task whose process or node dies
 _CONNECT_TIMEOUT = 5.0  # s
+_HIDE_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}  # from a task that was given none
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +43,14 @@ def private_ray(*, loopback: bool) -> Iterator[Any]:
 class _RayWorkers(Workers):
     def __init__(self, ray: Any, out: Path | None) -> None:
         self._ray, self._out = ray, out
-        self._perform = ray.remote(_perform_on_node)
+        # By whether it has a GPU. CUDA stays on the first GPU that a process uses, so such a task
+        # ends its process. It claims no core, or those that want only cores would keep the GPU idle.
+        self._perform = {
+            False: ray.remote(num_cpus=1, max_retries=_RETRIES)(_perform_on_node),
+            True: ray.remote(num_cpus=0, num_gpus=1, max_calls=1, max_retries=_RETRIES)(
+                _perform_on_node
+            ),
+        }
 
     @property
     def cores(self) -> int:  # type: ignore[override]
@@ -53,11 +61,8 @@ class _RayWorkers(Workers):
         return int(self._ray.cluster_resources().get("GPU", 0))
 
     def run(self, task: Task[Result], label: str, *, gpu: bool = False) -> Result:
-        on_gpu, failures = gpu and self.gpus > 0, self._ray.exceptions
-        # A GPU's task claims no core, or the tasks that want only cores would keep the GPU idle.
-        placed = self._perform.options(
-            name=label, num_cpus=int(not on_gpu), num_gpus=int(on_gpu), max_retries=_RETRIES
-        )
+        placed = self._perform[gpu and self.gpus > 0].options(name=label)
+        failures = self._ray.exceptions
         try:
             result: Result = self._ray.get(placed.remote(task, label, self._out))
         except failures.RayTaskError as error:
@@ -93,7 +98,7 @@ def ray_workers(address: str, out: str | Path | None, jobs: int | None = None) -
             ray.init(
                 address,
                 logging_level=logging.ERROR,
-                runtime_env={"env_vars": ONE_THREAD},
+                runtime_env={"env_vars": ONE_THREAD | _HIDE_GPUS},
                 **(alone if address == LOCAL else {}),
             )
         except (ConnectionError, RuntimeError) as problem:

@@ -65,6 +65,30 @@ def test_a_task_on_a_killed_node_starts_again_on_the_other(tmp_path):
     assert len(list(tmp_path.glob("?-*"))) == 3
 
 
+def test_on_ray_a_gpus_task_gets_a_new_process_and_other_tasks_see_no_gpu():
+    """CUDA reads which GPU it may use once in a process's life, and holds memory there."""
+
+    def task(progress):
+        return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+    with two_nodes(gpus=2) as (address, _), ray_workers(address, None) as workers:
+        first, second, plain = (workers.run(task, "a task", gpu=gpu) for gpu in (True, True, False))
+    assert {first[1], second[1]} <= {"0", "1"}
+    assert first[0] != second[0]
+    assert plain[1] == ""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("start", [local_workers, functools.partial(ray_workers, "local", None)])
+def test_only_a_task_that_asks_for_a_gpu_has_one(start):
+    with start(1) as workers:
+        seen = [
+            workers.run(lambda _: torch.cuda.device_count(), "a task", gpu=gpu)
+            for gpu in (False, True, False)
+        ]
+    assert seen == [0, 1, 0]
+
+
 def test_an_address_where_no_cluster_listens_is_refused_at_once(tmp_path):
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
