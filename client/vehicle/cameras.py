@@ -128,13 +128,13 @@ class VideoCamera:
             arrived = time.monotonic()
             pixels = converter.reformat(frame, format="rgb24").to_ndarray()
             if self._format is None:
-                stamp = index * self.period if frame.pts is None else frame.time
+                stamp = index * self.period if frame.time is None else frame.time
                 start = time.monotonic() - stamp if start is None else start
                 captured_at = start + stamp
                 self._stopping.wait(captured_at - time.monotonic())
             else:
                 captured_at = (
-                    arrived if frame.pts is None else clock.captured_at(frame.time, arrived)
+                    arrived if frame.time is None else clock.captured_at(frame.time, arrived)
                 )
                 if arrived - captured_at > _HOPELESS_LAG:
                     return "it has fallen behind"
