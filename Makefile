@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 ARCH ?= steernet
 PARTS := benchmarks cli client export runtime server sim_bridge traces train
+# One thread each: two trainings that share cores otherwise slow each other many times over.
+PYTEST := OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo run install lint test test-full test-downloads
 
@@ -34,10 +36,10 @@ lint: install
 	"$(BIN)/lint-imports" --no-cache
 
 test: lint
-	"$(BIN)/pytest" -m "not slow and not downloads"
+	$(PYTEST) -m "not slow and not downloads"
 
 test-full: lint
-	"$(BIN)/pytest"
+	$(PYTEST)
 
 test-downloads: install
 	"$(BIN)/pytest" -m downloads

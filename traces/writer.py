@@ -50,8 +50,9 @@ def write_video(
     rate = Fraction(1 / float(np.median(np.diff(times)))).limit_denominator(100)
     with av.open(str(folder / VIDEO_FILE), "w") as container:
         stream = container.add_stream("mpeg4", rate, {"qmin": _QUANTISER, "qmax": _QUANTISER})
-        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
-        stream.codec_context.thread_count = 1  # the same bytes on any number of cores
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *size, "yuv420p"
+        codec.thread_count = 1  # the same bytes on any number of cores
         for frame in frames:
             container.mux(stream.encode(_picture(frame)))
         container.mux(stream.encode())

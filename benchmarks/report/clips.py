@@ -131,7 +131,7 @@ def encode_webm(frames: Iterator[Pixels]) -> bytes:
         assert isinstance(stream, av.VideoStream)
         for index, frame in enumerate(frames):
             if not index:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
     return file.getvalue()

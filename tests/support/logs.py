@@ -32,7 +32,7 @@ def write_video(path, frames, rate, codec="mpeg4"):
         stream = container.add_stream(codec, rate, options)
         for index, frame in enumerate(frames):
             if not index:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
 

@@ -201,7 +201,7 @@ def _frames(
         converter = av.video.reformatter.VideoReformatter()
         # AVI stamps frames in the order of decoding, so there only counting can be trusted.
         counted = not stamps or (
-            container.format.name == "avi" and container.streams.video[0].has_b_frames
+            container.format.name == "avi" and container.streams.video[0].codec_context.has_b_frames
         )
         for packet in container.demux(video=0):
             with contextlib.suppress(*(() if counted else (av.InvalidDataError,))):
