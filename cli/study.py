@@ -21,9 +21,7 @@ def study(
             metavar="DIR", help="With train/CONDITION and test/CONDITION. By default generated."
         ),
     ] = None,
-    arch: Annotated[
-        list[str] | None, Option(help="Only these, in this order. May be repeated.")
-    ] = None,
+    arch: Annotated[list[str] | None, Option(help="Only these, in this order: cnn,vit-s.")] = None,
     recipe: Annotated[
         str | None, Option(help="paper (the default), robust, or a .toml file.")
     ] = None,

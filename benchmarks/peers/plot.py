@@ -8,12 +8,13 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ...runtime.storage import staged_file
 from .race import OURS, REST, TITLES, Comparison
-from .rivals import HAND_TUNED, LITSERVE, TRITON, USUAL
+from .rivals import HAND_TUNED, LITSERVE, TRITON, USUAL, USUAL_LEAN
 
 _STYLES = {
     OURS: ("#0072b2", "o"),
     REST: ("#56b4e9", "o"),
     HAND_TUNED: ("#e69f00", "s"),
+    USUAL_LEAN: ("#d55e00", "D"),
     USUAL: ("#d55e00", "s"),
     LITSERVE: ("#009e73", "^"),
     TRITON: ("#cc79a7", "v"),
@@ -28,7 +29,9 @@ def write_plot(comparisons: Sequence[Comparison], path: Path) -> None:
     axes.plot(floors, range(len(rows)), "k|", markersize=12, label="the bare engine, back to back")
     for place, (name, (colour, marker)) in enumerate(_STYLES.items()):
         if name in rows[0].stacks:
-            heights = [index + 0.12 * (place - 2.5) for index in range(len(rows))]
+            heights = [
+                index + 0.11 * (place - (len(_STYLES) - 1) / 2) for index in range(len(rows))
+            ]
             p50 = [row.stacks[name].p50_ms for row in rows]
             axes.hlines(heights, p50, [row.stacks[name].p99_ms for row in rows], colour, lw=1)
             axes.plot(p50, heights, marker, color=colour, markersize=4.5, label=TITLES[name])

@@ -50,8 +50,6 @@ def survey(
 def _named(architectures: Sequence[str]) -> list[str]:
     if not architectures:
         return []
-    from ...train.models import ARCHITECTURES, find_architecture  # needs torch
+    from ...train.models import ARCHITECTURES, find_architectures  # needs torch
 
-    if "all" in map(str.lower, architectures):
-        return list(ARCHITECTURES)
-    return list(dict.fromkeys(find_architecture(name).name for name in architectures))
+    return [each.name for each in find_architectures(architectures, ARCHITECTURES)]

@@ -10,7 +10,7 @@ from ...runtime.engines import ENGINES
 from ...runtime.errors import SettingError
 from ...runtime.manifest import Precision
 from ...train import Recipe, named_recipe
-from ...train.models import ARCHITECTURES, Architecture, find_architecture
+from ...train.models import ARCHITECTURES, Architecture, find_architectures
 from ...train.models.registry import FAMILY_RATES
 
 CONVOLUTIONAL, PATCH_BASED, OTHER = "convolutional", "patch-based", "other"
@@ -68,12 +68,8 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self.recipe, learning_rate=rate)
 
     def chosen(self, names: Sequence[str]) -> list[Architecture]:
-        given = [name.strip() for each in names for name in each.split(",") if name.strip()]
-        spelt = (PAPER_ARCHITECTURES if name.lower() == "all" else [name] for name in given)
-        found = map(
-            find_architecture, [name for each in spelt for name in each] or self.architectures
-        )
-        return list({each.name: each for each in found}.values())
+        asked = find_architectures(names, PAPER_ARCHITECTURES)
+        return asked or find_architectures(self.architectures, ())
 
 
 PRESETS = {

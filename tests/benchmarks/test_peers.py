@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from steerline.benchmarks.peers import RaceSettings, Survey, compare, race, rivals
+from steerline.benchmarks.peers.survey import _named
 from steerline.runtime import ServiceError
 from steerline.runtime.engines import EngineSpec
 
@@ -54,6 +55,11 @@ def test_the_command_races_every_stack_and_leaves_no_process(bundle, tmp_path):
     surveyed = Survey.of([row(True, 2), row(False, 100), row(True, 8)])
     assert surveyed.trained == {"usual_p50": pytest.approx(4)}
     assert surveyed.untrained == {"usual_p50": pytest.approx(100)}
+
+
+def test_architectures_may_be_listed_with_commas_as_in_a_study():
+    named = _named(["ViT-S, cnn", "all", "steernet-8"])
+    assert (named[:2], named[-1], len(named)) == (["vit-s", "cnn"], "steernet-8", 23)
 
 
 def test_a_peer_that_steers_wrongly_is_not_timed(bundle):

@@ -2,7 +2,7 @@
 
 from . import cnn, convolutional, patch_based, steernet
 from .network import SteeringNetwork
-from .registry import ARCHITECTURES, Architecture, find_architecture
+from .registry import ARCHITECTURES, Architecture, find_architecture, find_architectures
 
 __all__ = [
     "ARCHITECTURES",
@@ -11,6 +11,7 @@ __all__ = [
     "cnn",
     "convolutional",
     "find_architecture",
+    "find_architectures",
     "patch_based",
     "steernet",
 ]

@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,3 +113,11 @@ def find_architecture(name: str) -> Architecture:
         f"Did you mean {' or '.join(nearest)}?" if nearest else "`steerline models` lists them."
     )
     raise SettingError(f"There is no architecture {name!r}. {advice}")
+
+
+def find_architectures(names: Iterable[str], everything: Iterable[str]) -> list[Architecture]:
+    """Each once, in order. A name may be a list with commas, or "all" for `everything`."""
+    given = [name.strip() for each in names for name in each.split(",") if name.strip()]
+    spelt = (everything if name.lower() == "all" else [name] for name in given)
+    found = (find_architecture(name) for each in spelt for name in each)
+    return list({each.name: each for each in found}.values())
