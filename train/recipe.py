@@ -10,6 +10,8 @@ from .appearance import LOOKS
 
 PAPER_RATE = 1e-3
 WARM_UP_SHARE = 0.02
+# A short run warms up for longer, or Adam's first steps at the full rate can kill every ReLU.
+_SHORT_WARM_UP_STEPS, _SHORT_WARM_UP_SHARE = 20, 0.2
 DECAY_POINTS = (0.6, 0.8, 0.93)
 
 
@@ -70,7 +72,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def learning_rate_at(self, step: int) -> float:
         done = step / self.steps
-        if done < WARM_UP_SHARE:
+        if done < WARM_UP_SHARE or (step < _SHORT_WARM_UP_STEPS and done < _SHORT_WARM_UP_SHARE):
             return self.full_rate / 10
         return self.full_rate / 4.0 ** sum(done >= point for point in DECAY_POINTS)
 

@@ -129,6 +129,12 @@ def test_the_schedule_is_the_papers():
     assert rates == pytest.approx([1e-4, 1e-3, 1e-3 / 4, 1e-3 / 16, 1e-3 / 64])
 
 
+@pytest.mark.parametrize(("steps", "warm_up"), [(50, 10), (100, 20), (1000, 20), (5000, 100)])
+def test_a_short_run_warms_up_for_more_than_its_share(steps, warm_up):
+    recipe = named_recipe("paper", steps=steps)
+    assert [*map(recipe.learning_rate_at, range(steps))].index(1e-3) == warm_up
+
+
 def test_mirroring_flips_the_label_with_the_picture(tmp_path):
     folder = write_trace(tmp_path / "left", 60, lambda along: np.full_like(along, 0.02))
     recipe = named_recipe(
