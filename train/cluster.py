@@ -17,6 +17,12 @@ LOCAL = "local"  # Ray's name for a new cluster on this machine
 _RETRIES = 5  # for a task whose process or node dies
 _CONNECT_TIMEOUT = 5.0  # s
 _HIDE_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}  # from a task that was given none
+# A task's lines name it already, and Ray would take two tasks' progress for one repeated line.
+_PLAIN_LINES = {
+    "RAY_DEDUP_LOGS": "0",
+    "RAY_COLOR_PREFIX": "0",
+    "RAY_DISABLE_WORKER_LOG_PREFIX": "1",
+}
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +33,7 @@ def private_ray(*, loopback: bool) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Its switch for clusters on laptops: without it, 127.0.0.1 is replaced by the outward address.
     settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if loopback else {}
-    with mock.patch.dict(os.environ, settings):
+    with mock.patch.dict(os.environ, settings | _PLAIN_LINES):
         import ray
         from ray._private import node, ray_constants
 
