@@ -93,7 +93,7 @@ def _name_markers(
     xs: Sequence[float],
     areas: Sequence[float],
 ) -> None:
-    """Each name takes the side of its marker where it covers least."""
+    """Each name takes the side of its marker where it covers least, inside the frame."""
     figure.draw_without_rendering()
     places = [(x, each.unseen_rate) for each, x in zip(models, xs, strict=True)]
     radii = np.sqrt(areas) / 2
@@ -122,7 +122,8 @@ def _name_markers(
             )
             box = np.array(name.get_window_extent().extents)
             shared = np.minimum(taken[:, 2:], box[2:]) - np.maximum(taken[:, :2], box[:2])
-            tried.append((shared.clip(0).prod(axis=1).sum(), box, name))
+            outside = max(axes.bbox.x0 - box[0], box[2] - axes.bbox.x1, 0) * (box[3] - box[1])
+            tried.append((shared.clip(0).prod(axis=1).sum() + outside, box, name))
         _, box, kept = min(tried, key=lambda attempt: attempt[0])
         taken = np.vstack([taken, box])
         for _, _, name in tried:

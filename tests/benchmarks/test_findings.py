@@ -77,3 +77,5 @@ def test_the_published_study_opens_under_the_cpu_preset_and_gives_its_table(tmp_
     out = shutil.copytree(PUBLISHED, tmp_path / "cpu", ignore=shutil.ignore_patterns("*.csv"))
     conduct(named_protocol("cpu"), out, None, architectures=["resnet18"])
     assert (out / "table.csv").read_text() == (PUBLISHED / "table.csv").read_text()
+    page = (out / "report.html").read_text()
+    assert 'convmixer-tiny<br><small class="kept">best trade-off<br>on machine 2<' in page
