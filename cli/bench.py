@@ -26,7 +26,7 @@ def bench(
         Option(exists=True, dir_okay=False, help="The interpreter that has LitServe or PyTriton."),
     ] = None,
     arch: Annotated[
-        list[str] | None, Option(help="Also time these, or all, with random weights.")
+        list[str] | None, Option(help="Also time these with random weights: cnn,vit-s, or all.")
     ] = None,
     frames: Annotated[int, Option(help="How many to time.")] = 300,
     rate: Annotated[float, Option(help="Frames a second.")] = 30.0,

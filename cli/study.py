@@ -103,8 +103,8 @@ def _describe(found: "Results", folder: Path) -> None:
         f"Crashes in {found.settings.protocol.episodes} episodes, and latency (×N: on N threads)"
     )
     print_table(("", *conditions, "p50 ms", ""), rows)
-    if len({row.latency.hardware for row in found.rows if row.latency}) > 1:
-        results.print("These were timed on several machines, which the report keeps apart.")
+    if any(each.machine for each in models):
+        results.print("Times compare only within one machine. The report says which timed each.")
     for finding in findings(found):
         results.print(f"{finding.claim}: {finding.verdict}. {finding.evidence}")
     results.print(f"Report: {(folder / REPORT_FILE).resolve().as_uri()}")

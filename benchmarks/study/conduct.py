@@ -92,7 +92,8 @@ def estimate(
     if saved.exists():
         check_same_job(saved, settings, STUDY_FORMAT, "study")
     folder = StudyFolder(Path(out))
-    lacking = _lacking(protocol, folder, protocol.chosen(architectures))
+    if lacking := _lacking(protocol, folder, protocol.chosen(architectures)):
+        _check_engine(protocol)
     return estimate_work(protocol, lacking, len(settings.tested_in), folder, workers)
 
 

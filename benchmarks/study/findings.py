@@ -29,6 +29,7 @@ class Standing:
     unseen_crashes: int
     unseen_episodes: int
     best_trade_off: bool = False
+    machine: int = 0  # which one timed it, from 1, where there were several
 
     @property
     def sound(self) -> bool:
@@ -47,7 +48,10 @@ class Standing:
     def note(self) -> str:
         if not self.row.conditions:
             return "diverged"
-        return "under-trained" if not self.sound else "best trade-off" * self.best_trade_off
+        if not self.sound:
+            return "under-trained"
+        where = f" on machine {self.machine}" * bool(self.machine)
+        return f"best trade-off{where}" * self.best_trade_off
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -61,12 +65,16 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def standings(results: Results) -> list[Standing]:
+    machines = [*dict.fromkeys(row.latency.hardware for row in results.rows if row.latency)]
+
     def standing(row: Row, best: bool = False) -> Standing:
         trained_in = results.settings.trained_in
         unseen = [score for name, score in row.conditions.items() if name not in trained_in]
         crashes = sum(score.crashes for score in unseen)
         familiar = sum(score.crashes for score in row.conditions.values()) - crashes
-        return Standing(row, familiar, crashes, sum(score.episodes for score in unseen), best)
+        episodes = sum(score.episodes for score in unseen)
+        machine = machines.index(row.latency.hardware) + 1 if row.latency and machines[1:] else 0
+        return Standing(row, familiar, crashes, episodes, best, machine)
 
     # Only latencies from one machine can be compared.
     points = {

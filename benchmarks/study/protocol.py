@@ -68,8 +68,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self.recipe, learning_rate=rate)
 
     def chosen(self, names: Sequence[str]) -> list[Architecture]:
-        asked = find_architectures(names, PAPER_ARCHITECTURES)
-        return asked or find_architectures(self.architectures, ())
+        return find_architectures(names or self.architectures, PAPER_ARCHITECTURES)
 
 
 PRESETS = {

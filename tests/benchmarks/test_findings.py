@@ -78,4 +78,4 @@ def test_the_published_study_opens_under_the_cpu_preset_and_gives_its_table(tmp_
     conduct(named_protocol("cpu"), out, None, architectures=["resnet18"])
     assert (out / "table.csv").read_text() == (PUBLISHED / "table.csv").read_text()
     page = (out / "report.html").read_text()
-    assert 'convmixer-tiny<br><small class="kept">best trade-off<br>on machine 2<' in page
+    assert 'convmixer-tiny<br><small class="kept">best trade-off on machine 2<' in page

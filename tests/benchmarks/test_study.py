@@ -138,6 +138,14 @@ def test_other_settings_other_traces_and_a_second_study_leave_the_folder_alone(
     assert (begun / "study.json").exists()
 
 
+@pytest.mark.parametrize("call", [estimate, conduct])
+def test_an_estimate_refuses_what_the_study_would(call, tmp_path):
+    with pytest.raises(SteerlineError, match="names no architecture"):
+        call(PROTOCOL, tmp_path, None, architectures=["", " ,"])
+    with pytest.raises(SteerlineError, match="onnxruntime cannot run bfloat16"):
+        call(named_protocol("smoke", engine="onnxruntime", precision="bfloat16"), tmp_path, None)
+
+
 def test_a_recipes_file_overrides_the_presets_budget(tmp_path):
     (tmp_path / "r.toml").write_text("learning_rate = 0.02\nbatch_size = 8")
     recipe = named_protocol("cpu", recipe=tmp_path / "r.toml").recipe_for(SMALL)

@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,9 +115,11 @@ def find_architecture(name: str) -> Architecture:
     raise SettingError(f"There is no architecture {name!r}. {advice}")
 
 
-def find_architectures(names: Iterable[str], everything: Iterable[str]) -> list[Architecture]:
+def find_architectures(names: Sequence[str], everything: Iterable[str]) -> list[Architecture]:
     """Each once, in order. A name may be a list with commas, or "all" for `everything`."""
     given = [name.strip() for each in names for name in each.split(",") if name.strip()]
+    if names and not given:
+        raise SettingError("--arch names no architecture. `steerline models` lists them.")
     spelt = (everything if name.lower() == "all" else [name] for name in given)
     found = (find_architecture(name) for each in spelt for name in each)
     return list({each.name: each for each in found}.values())
