@@ -31,7 +31,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._stop_clock()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: Any) -> None:  # its type differs between versions of Uvicorn
         self._head_bytes += len(data) * self._in_head
         self._unfinished = True
         super().data_received(data)
