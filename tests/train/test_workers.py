@@ -18,7 +18,9 @@ from steerline.train.cluster import ray_workers
 from steerline.train.workers import local_workers
 
 
-def test_a_task_gets_one_thread_and_the_workers_outlive_its_error_and_its_death():
+def test_a_task_gets_one_thread_and_the_workers_outlive_its_error_and_its_death(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # or it would inherit the suite's one thread
+
     def refuse(progress):
         raise MissingExtraError("ray", "ray")
 
@@ -125,7 +127,15 @@ def test_a_sweep_on_ray_stays_on_loopback_and_gives_the_table_that_it_gives_alon
         4,
         "--out",
     )
-    on_ray = command(*sweep, tmp_path / "ray", "--ray", "--json", under=strace, HOME=str(tmp_path))
+    on_ray = command(
+        *sweep,
+        tmp_path / "ray",
+        "--ray",
+        "--json",
+        under=strace,
+        HOME=str(tmp_path),
+        OMP_NUM_THREADS="2",
+    )
     assert on_ray.stdout.startswith("{"), on_ray.stderr
     command(*sweep, tmp_path / "alone", OMP_NUM_THREADS="1")
     assert (tmp_path / "ray/sweep.csv").read_text() == (tmp_path / "alone/sweep.csv").read_text()
