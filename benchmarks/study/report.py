@@ -33,8 +33,9 @@ def write_report(results: Results, folder: Path) -> None:
     for each in abroad:
         if each.row.latency:
             machines.setdefault(str(each.row.latency.hardware), []).append(each)
-    for number, (machine, timed) in enumerate(machines.items(), 1):
-        pictures[machine] = folder / ("latency.png" if number == 1 else f"latency-{number}.png")
+    for machine, timed in machines.items():
+        number = timed[0].machine
+        pictures[machine] = folder / (f"latency-{number}.png" if number > 1 else "latency.png")
         figures.draw_latency_against_crashes(timed, pictures[machine])
     write_page(
         "study/report.html",
