@@ -3,10 +3,14 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 ARCH ?= steernet
 PARTS := benchmarks cli client export runtime server sim_bridge traces train
-# One thread each: two trainings that share cores otherwise slow each other many times over.
+# The tests' Debian packages. strace shows that nothing connects beyond loopback, Chromium opens the
+# pages, and VISTA needs the rest. `make test APT=no` leaves the system alone.
+PACKAGES := strace chromium chromium-driver ffmpeg libegl1 libegl-mesa0 libgl1-mesa-dri libglu1-mesa
+APT ?= yes
+# One thread each, so that no result depends on what the other processes are doing.
 PYTEST := OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo run install lint test test-full test-downloads
+.PHONY: demo run install constraints packages lint test test-full test-downloads
 
 demo: install
 	"$(BIN)/steerline" demo
@@ -22,10 +26,23 @@ run: install
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/python" -m pip install --editable ".[dev]"
+	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch "$@"
+
+# Needs uv. It keeps the versions that still fit; `make constraints UPGRADE=--upgrade` takes the newest.
+constraints:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.10 --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints.txt --quiet $(UPGRADE)
+
+packages:
+	@installed() { [ "$$(dpkg-query -Wf '$${db:Status-Status}' "$$1" 2>/dev/null)" = installed ]; }; \
+	missing() { for each in $(PACKAGES); do installed $$each || printf ' %s' $$each; done; }; \
+	if [ -n "$$(missing)" ] && [ "$(APT)" = yes ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $$(missing) >/dev/null; \
+	fi; \
+	[ -z "$$(missing)" ] || echo "Tests that lack a system package will skip. On Debian: sudo apt-get install$$(missing)"
 
 # mypy names a package after its folder, so it is shown the checkout through a link.
 lint: install
@@ -35,10 +52,10 @@ lint: install
 	cd "$(VENV)/linked" && "$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" $(PARTS:%=-p steerline.%)
 	"$(BIN)/lint-imports" --no-cache
 
-test: lint
+test: packages lint
 	$(PYTEST) -m "not slow and not downloads"
 
-test-full: lint
+test-full: packages lint
 	$(PYTEST)
 
 test-downloads: install

@@ -4,12 +4,18 @@ import shutil
 import httpx
 import hypothesis
 import pytest
-from painted import FakeClock, write_trace
+from painted import FakeClock, winding, write_trace
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import it before the product does
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.timeout(3600))
 
 
 def pytest_runtest_setup(item):
@@ -35,6 +41,13 @@ def long_trace(tmp_path_factory):
 @pytest.fixture(scope="session")
 def short_trace(tmp_path_factory):
     return write_trace(tmp_path_factory.mktemp("traces") / "short", 200)
+
+
+@pytest.fixture(scope="session")
+def other_trace(tmp_path_factory):
+    """Road that `run` has not seen. `short_trace` is the start of `long_trace`."""
+    folder = tmp_path_factory.mktemp("traces") / "other"
+    return write_trace(folder, 300, lambda distance: -winding(1.2 * distance + 40))
 
 
 @pytest.fixture(scope="session")
@@ -138,6 +151,8 @@ def http(doors):
 
 @pytest.fixture
 def browser():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("Debian's chromium and chromium-driver are not installed")
     from selenium import webdriver
 
     options = webdriver.ChromeOptions()

@@ -70,7 +70,6 @@ def test_exact_mode_drives_through_the_service_and_reports(demo, tmp_path):
     assert "true pose" in (tmp_path / "r.html").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("chromedriver"), reason="chromedriver is not installed")
 def test_the_report_plays_in_a_browser_with_nothing_else(demo, browser, tmp_path):
     page = shutil.copy(demo[0] / "report.html", tmp_path / "alone.html")
     browser.get(page.as_uri())

@@ -67,9 +67,11 @@ def test_a_peer_that_steers_wrongly_is_not_timed(bundle):
         race._check_answers("usual", rivals.Rival(lambda view: 0.0, 0), bundle)
 
 
-def test_a_peer_that_cannot_start_says_why(bundle):
+def test_a_peer_that_cannot_start_says_why(bundle, tmp_path, monkeypatch):
+    (tmp_path / "litserve.py").write_text("raise ImportError('it is broken')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with (
-        pytest.raises(ServiceError, match="No module named 'litserve'"),
+        pytest.raises(ServiceError, match="it is broken"),
         rivals.started_rival("litserve", bundle, EngineSpec("openvino", "int8"), sys.executable),
     ):
         pass

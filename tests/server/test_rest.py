@@ -47,7 +47,9 @@ def test_training_and_serving_see_the_same_pixels(folder, request, pilot, monkey
     )
     manifest = msgspec.structs.replace(pilot.deployment.manifest, camera=trace.camera)
     raw = {"width": frame.shape[1], "height": frame.shape[0]}
-    with http_client(in_process(Pilot(manifest, pilot._engine, channels="rgb"))) as client:
+    with http_client(
+        in_process(Pilot(manifest, pilot._engine, channels="rgb", clock=pilot.clock))
+    ) as client:
         client.post("/v1/steer", content=encoded(frame, ".png"))
         client.post("/v1/steer", content=frame.tobytes(), params=raw | {"channels": "rgb"})
         client.post(

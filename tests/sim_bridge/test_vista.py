@@ -20,6 +20,7 @@ from steerline.traces import find_traces
 from steerline.traces.roads.generate import generate, plan_drives
 from steerline.traces.video import read_frames
 
+pytestmark = pytest.mark.skipif(bool(vista_obstacle()), reason=vista_obstacle())
 CAR = np.arange(1)
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "vista_client.py"
 

@@ -107,6 +107,13 @@ def road_frame(distance=30.0, offset=0.0):
     return paint(centre_line(winding, distance + 10), distance, offset)
 
 
+def squares(shift=0):
+    """A view of nothing like a road."""
+    rows, columns = np.mgrid[:48, :160]
+    board = (rows // 12 + (columns + shift) // 12) % 2 * 255
+    return np.repeat(board.astype(np.uint8)[..., None], 3, 2)
+
+
 def command(program, *arguments, cwd=None, under=(), **environment):
     """Run an installed program as a user would."""
     return subprocess.run(
