@@ -1,6 +1,5 @@
 """What a network trained elsewhere expects and gives, and the adapters to and from our contract."""
 
-import math
 import re
 from typing import Literal
 
@@ -11,11 +10,8 @@ from torch import Tensor, nn
 
 from ..runtime.camera import VIEW_HEIGHT, VIEW_WIDTH, Vehicle
 from ..runtime.errors import SettingError, check_choices, check_positive
+from ..runtime.units import PathUnits, steered_in, to_curvatures
 from ..train.models.network import normalise
-
-Units = Literal[
-    "curvature", "road-wheel-rad", "road-wheel-deg", "steering-wheel-rad", "steering-wheel-deg"
-]
 
 # Each channel becomes (pixel − mean) / spread.
 _SCALINGS = {
@@ -36,7 +32,7 @@ class Conventions(msgspec.Struct, frozen=True, kw_only=True):
     scaling: (
         str  # a name, or MEAN/SPREAD in grey levels with one number or three (red, green, blue)
     )
-    units: Units
+    units: PathUnits
     positive: Literal["left", "right"]
     full_scale: float = 1.0  # how many of those units an output of 1 means
     output: str | None = None  # its name, if the network has several
@@ -91,17 +87,10 @@ class ToInput(nn.Module):
 class ToCurvature(nn.Module):
     def __init__(self, conventions: Conventions, vehicle: Vehicle) -> None:
         super().__init__()
-        units = conventions.units
-        self._wheelbase = None if units == "curvature" else vehicle.wheelbase
-        self._gain = conventions.full_scale * (1 if conventions.positive == "left" else -1)
-        self._gain *= math.pi / 180 if units.endswith("deg") else 1
-        self._gain /= vehicle.steering_ratio if units.startswith("steering") else 1
+        self._vehicle = steered_in(
+            vehicle, conventions.units, conventions.positive, full_scale=conventions.full_scale
+        )
 
     def forward(self, output: Tensor) -> Tensor:
-        steering = output.reshape(-1) * self._gain
-        # Clamped short of a right angle, past which the tangent would change sign.
-        return (
-            steering
-            if self._wheelbase is None
-            else steering.clamp(-1.5, 1.5).tan() / self._wheelbase
-        )
+        curvatures: Tensor = to_curvatures(self._vehicle, output.reshape(-1), torch.tan)
+        return curvatures

@@ -65,7 +65,7 @@ class TensorRtTarget:
             path.write_bytes(kind.build(model, self.gpus))
             return BuiltEngine(*described, self.gpus, has_run=False)
         engine = kind(model, EngineSpec(kind.name, precision))
-        path.write_bytes(engine.plan_file.read_bytes())
+        path.write_bytes(engine.plan)
         error = OutputError.between(engine.run(probes), expected)
         rejected = error.objection(precision) if draft.trained else ""
         return BuiltEngine(*described, (local.capability,), True, local.name, error, rejected)

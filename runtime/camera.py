@@ -6,6 +6,7 @@ Camera axes are OpenCV's: x right, y down, z forward, with pixel centres on whol
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -17,6 +18,8 @@ from .lens import MAX_TERMS, Lens
 VIEW_HEIGHT, VIEW_WIDTH = 48, 160
 VIEW_SHAPE = (VIEW_HEIGHT, VIEW_WIDTH, 3)
 MAX_PIXELS = 4096 * 3072
+
+SteeringMeasure = Literal["angle", "curvature", "yaw-rate"]
 
 _CAMERA_AXES = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
@@ -126,9 +129,10 @@ class Vehicle(msgspec.Struct, frozen=True):
     steering_ratio: float = 14.8  # steering-wheel angle over road-wheel angle
     scale: float = 1.0  # of a road car and its road: every default length and speed follows it
     full_lock: float | None = None  # rad at the road wheels
-    # Its own steering units per radian at the road wheels; negative if they count to the right.
+    # Its own steering units per rad, 1/m or rad/s; negative if they count to the right.
     steering_gain: float | None = None
     steering_centre: float = 0.0  # in those units
+    steering_measures: SteeringMeasure = "angle"  # of the road wheels
 
     def __post_init__(self) -> None:
         check_positive(self, "wheelbase", "steering_ratio", "scale")

@@ -20,7 +20,7 @@ from .hardware import this_machine, usable_cores
 from .manifest import Precision
 from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, rehearsal_passes
 from .parity import output_objection
-from .storage import cache_folder, write_document
+from .storage import cache_folder, remember
 
 SCREENING_FRAMES = 3
 FINAL_ROUNDS, FRAMES_PER_ROUND = 4, 3
@@ -80,7 +80,7 @@ def choose_engine(
         if not objection:
             # A GPU that is busy today must not leave the CPU chosen for good.
             if all(each in costs for each in specs if ENGINES[each.name].on_gpu):
-                write_document(record, spec)
+                remember(record, msgspec.json.encode(spec))
             return chosen
         objections.append(f"{spec} fails the probes: {objection}")
         _log.warning("%s", objections[-1])

@@ -55,6 +55,16 @@ class Command(msgspec.Struct, frozen=True):
     reason: str
     usable: bool
     novelty: float | None  # of this frame; above 1, it is unlike the training data
+    take_over: bool = False  # the driver should take the wheel, and `reason` says why
+
+    def __post_init__(self) -> None:
+        if self.status in (Status.UNFAMILIAR, Status.FAULT):  # whoever made or recorded it
+            msgspec.structs.force_setattr(self, "take_over", True)
+
+    @classmethod
+    def fault(cls, reason: str, info: FrameInfo) -> "Command":
+        numbers = None, None, None, None
+        return cls(*numbers, info.frame_id, info.captured_at, Status.FAULT, reason, False, None)
 
     @property
     def fresh(self) -> bool:

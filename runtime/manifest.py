@@ -6,10 +6,10 @@ import msgspec
 
 from .camera import Camera, Vehicle
 from .errors import EngineError
+from .limits import Limits
 from .parity import OutputError
-from .safety import Limits
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 MANIFEST_FILE = "manifest.json"
 MODEL_FILE = "model.onnx"
 PROBES_FILE = "probes.npz"
@@ -26,6 +26,13 @@ class Stretch(msgspec.Struct, frozen=True):
     last_frame: int
 
 
+class Landmarks(msgspec.Struct, frozen=True):
+    """What tells some road's recording from any other, however it is encoded."""
+
+    spacing: int  # frames
+    marks: bytes
+
+
 class Teacher(msgspec.Struct, frozen=True):
     architecture: str
     checkpoint: str  # SHA-256
@@ -40,6 +47,7 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     teacher: Teacher | None = None  # of a distilled student
     traces: dict[str, str] = {}  # fingerprint to name
     validation: tuple[Stretch, ...] = ()
+    landmarks: Landmarks | None = None  # of the road that training saw
     versions: dict[str, str] = {}
 
 
@@ -96,6 +104,25 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     variants: tuple[Variant, ...]
     checksums: dict[str, str]  # SHA-256 of every other file
     engines: tuple[BuiltEngine, ...] = ()
+
+    @property
+    def gate_episodes(self) -> PairedEpisodes | None:
+        """Any that the gate drove. Each holds float32's crashes."""
+        evidence = (variant.evidence for variant in self.variants if variant.evidence)
+        return next((each.closed_loop for each in evidence if each.closed_loop), None)
+
+    @property
+    def crashes_mostly(self) -> bool:
+        return self.gate_episodes is not None and not self.gate_episodes.informative
+
+    def breaks_clients_of(self, old: "Manifest") -> list[str]:
+        """What has changed that a moving car relies on. Neither a swap nor a restart may hide it."""
+        changes = old.camera.differences(self.camera)
+        if old.vehicle != self.vehicle:
+            changes.append("vehicle")
+        if old.trained and not self.trained:
+            changes.append("being untrained")
+        return changes
 
     def variants_for(self, *, symmetric: bool) -> dict[str, Variant]:
         """By precision, for an engine that takes that kind of int8."""

@@ -2,10 +2,12 @@
 
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 FRAME_RATE = 30.0
+OVERDUE = 1.5  # frame periods, after which a frame counts as missing
 JITTER = 0.002  # s, either way
 DROPPED_SHARE = 0.01
 # Caches keep what is used again, so each of a few rehearsals still speeds up the next.
@@ -20,6 +22,19 @@ class Timer:
 
 
 WALL_TIMER = Timer()
+
+
+class Usual:
+    """The median of the latest few values."""
+
+    def __init__(self) -> None:
+        self._latest: deque[float] = deque(maxlen=9)
+
+    def add(self, value: float) -> None:
+        self._latest.append(value)
+
+    def get(self) -> float | None:
+        return sorted(self._latest)[(len(self._latest) - 1) // 2] if self._latest else None
 
 
 def rehearsal_passes(seconds: float, period: float = 1 / FRAME_RATE) -> int:

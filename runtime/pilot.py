@@ -82,8 +82,8 @@ class Pilot(Driver):
         for stream, info, objection in zip(streams, infos, objections, strict=True):
             aged = info.after(waited)  # a frame goes on ageing while the model runs
             curvature, novelty = (math.nan, math.nan) if objection else next(answers)
-            if reason := objection or stream.lateness(aged):
-                commands.append(stream.miss(reason, aged))
+            if objection:
+                commands.append(stream.miss(objection, aged))
             else:
                 commands.append(
                     stream.steer(curvature, aged, novelty if math.isfinite(novelty) else None)

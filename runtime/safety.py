@@ -1,185 +1,138 @@
 """The rules between a model's output and a command. No I/O; time comes in as an argument."""
 
+import enum
 import math
-import zlib
 from collections import OrderedDict
+from dataclasses import dataclass
 
-import cv2
-import msgspec
-
+from . import units
 from .arrays import Pixels
 from .camera import Vehicle
 from .command import Command, FrameInfo, Status
-from .errors import check_positive
+from .frame_checks import PictureWatch, Timeline, lateness
+from .limits import Limits, limit_curvature, speed_objection
+from .pacing import FRAME_RATE, OVERDUE, Usual
 
-BLANK_CONTRAST = 1.0  # grey levels of standard deviation, in every channel
-STANDING_SPEED = 0.1  # m/s
-MAX_SPEED = 100.0  # m/s
-CLOCK_LEAP = 5.0  # s that a sender's clock may gain on ours between two frames
-CLOCK_TOLERANCE = 0.005  # s that a capture time may lie in the future
-CLOCK_RESTART = 1.0  # s backwards: a new clock, not a late frame
 UNFAMILIAR_AFTER = 0.3  # s by which novel frames must outweigh the others
 UNFAMILIAR_MEMORY = 1.0  # s at which that balance stops, so that the status clears soon
 MAX_STREAMS = 4096
 NOT_FINITE = "the model's output is not finite"
+UNFAMILIAR = "the scene is unlike the training data"
 
 
-class Limits(msgspec.Struct, frozen=True, kw_only=True):
-    max_curvature: float = 0.2  # 1/m
-    max_lateral_acceleration: float = 3.0  # m/s²
-    max_lateral_jerk: float = 5.0  # m/s³
-    trained_curvature: float = 0.2  # 1/m; the limit when the speed is unknown
-    max_frame_age: float = 0.15  # s
-    hold_time: float = 0.12  # s from when a command was given
+class State(enum.Enum):
+    """Only the model's answer to a sound frame leads to STEERING, and it does so from any state.
 
-    def __post_init__(self) -> None:
-        check_positive(self, *self.__struct_fields__)
+    STEERING ── no answer ──▶ HOLDING ── the hold runs out ──▶ FAULT
+    """
 
-    @classmethod
-    def of(cls, vehicle: Vehicle, trained_curvature: float | None = None) -> "Limits":
-        """Tyres grip alike at any size, so a smaller car turns tighter, and changes its turn sooner."""
-        usual = cls()
-        tightest = usual.max_curvature / vehicle.scale
-        if vehicle.full_lock is not None:
-            tightest = min(tightest, math.tan(vehicle.full_lock) / vehicle.wheelbase)
-        return cls(
-            max_curvature=tightest,
-            max_lateral_jerk=usual.max_lateral_jerk / math.sqrt(vehicle.scale),
-            trained_curvature=trained_curvature or tightest,
-        )
+    STEERING = enum.auto()
+    HOLDING = enum.auto()
+    FAULT = enum.auto()  # also before the first answer
 
 
-def limit_curvature(
-    wanted: float, previous: float | None, elapsed: float, speed: float | None, limits: Limits
-) -> tuple[float, str]:
-    """The nearest allowed curvature, and the name of the limit that applied ("" if none)."""
-    bound, bound_name = limits.max_curvature, "curvature"
-    curvature, applied = wanted, ""
-    if speed is None:
-        if limits.trained_curvature < bound:
-            bound, bound_name = limits.trained_curvature, "trained range"
-    elif abs(speed) > STANDING_SPEED:
-        squared = speed * speed
-        if limits.max_lateral_acceleration / squared < bound:
-            bound, bound_name = limits.max_lateral_acceleration / squared, "lateral acceleration"
-        if previous is not None:
-            step = limits.max_lateral_jerk * elapsed / squared
-            if abs(wanted - previous) > step:
-                curvature, applied = previous + math.copysign(step, wanted - previous), "jerk"
-    if abs(curvature) > bound:
-        curvature, applied = math.copysign(bound, curvature), bound_name
-    return curvature, applied
+@dataclass(slots=True)
+class _Wheel:
+    """Where the commands have left the wheel. It outlasts a fault, so the jerk limit does too."""
 
+    curvature: float
+    answered_frame: float  # when the frame of the latest answer was captured
+    answered_at: float  # when that answer was given
+    latest_frame: float  # with or without an answer
 
-def is_blank(view: Pixels) -> bool:
-    # In blocks, where a covered lens's sensor noise averages out.
-    blocks = cv2.resize(view, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
-    return bool(cv2.meanStdDev(blocks)[1].max() < BLANK_CONTRAST)
-
-
-def fault(reason: str, info: FrameInfo) -> Command:
-    return Command(
-        None, None, None, None, info.frame_id, info.captured_at, Status.FAULT, reason, False, None
-    )
+    def set_back(self, seconds: float) -> None:
+        self.answered_frame -= seconds
+        self.answered_at -= seconds
+        self.latest_frame -= seconds
 
 
 class Stream:
-    """One camera's state: steering, then held for a moment when a frame gives nothing, then fault."""
+    """One camera's state."""
 
     def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
         self._vehicle = vehicle
         self.limits = limits
-        self._newest_capture = -math.inf
-        self._stray_capture = -math.inf
-        self._clock_lead = math.inf
-        self._picture: int | None = None
-        self._picture_since = 0.0
-        self._curvature: float | None = None
-        self._steered_at = -math.inf
-        self._commanded_at = -math.inf  # held commands included
-        self._novel_for: float | None = None  # s
+        self.state = State.FAULT
+        self.period = Usual()  # s between answered frames
+        self._timeline, self._picture = Timeline(), PictureWatch()
+        self._wheel: _Wheel | None = None
+        self._novel_for: float | None = None  # s; None until the model gives such a score
 
     def objection(self, view: Pixels, info: FrameInfo, now: float | None = None) -> str:
         """Why this frame must not be steered on, or "" if it may be. `now` is our own real time."""
-        if now is not None:
-            lead, self._clock_lead = self._clock_lead, info.captured_at + info.age - now
-            if self._clock_lead - lead > CLOCK_LEAP:  # it would make every jerk look small
-                return "captured_at runs faster than time: give it in seconds"
-        if info.age < -CLOCK_TOLERANCE:
-            return "captured_at lies in the future: take it from the driver's clock"
-        if late := self.lateness(info):
-            return late
-        if info.captured_at <= self._newest_capture and not self._clock_restarted(info.captured_at):
+        if objection := self._timeline.clock_objection(info, now) or lateness(info, self.limits):
+            return objection
+        set_back = self._timeline.admit(info.captured_at)
+        if set_back is None:
             return "the frame is repeated or out of order"
-        self._stray_capture = -math.inf
-        picture = zlib.crc32(view.data)
-        standing = info.speed is not None and abs(info.speed) <= STANDING_SPEED
-        if picture != self._picture or standing or info.captured_at < self._picture_since:
-            self._picture, self._picture_since = picture, info.captured_at
-        self._newest_capture = info.captured_at
-        if info.speed is not None and not abs(info.speed) <= MAX_SPEED:
-            return f"the speed is not a number up to {MAX_SPEED:g} m/s"
-        if is_blank(view):
-            return "the frame is blank"
-        if info.captured_at - self._picture_since > self.limits.max_frame_age:
-            return "the camera is frozen"
-        return ""
-
-    def lateness(self, info: FrameInfo) -> str:
-        late = info.age > self.limits.max_frame_age
-        return f"the frame is {info.age * 1000:.0f} ms old" if late else ""
-
-    def _clock_restarted(self, captured_at: float) -> bool:
-        """Two frames in order, both far in the past, are on a new clock. One alone is a stray."""
-        stray, self._stray_capture = self._stray_capture, captured_at
-        behind = self._newest_capture - stray
-        if behind < CLOCK_RESTART or not 0 < captured_at - stray < CLOCK_RESTART:
-            return False
-        self._steered_at -= behind
-        self._commanded_at -= behind  # so that the jerk limit carries over
-        return True
+        if set_back and self._wheel:
+            self._wheel.set_back(set_back)
+        picture = self._picture.objection(view, info, self.limits)
+        return speed_objection(info.speed) or picture
 
     def steer(self, curvature: float, info: FrameInfo, novelty: float | None = None) -> Command:
         """The command for the model's answer to a frame that met no objection."""
+        if late := lateness(info, self.limits):  # a frame goes on ageing while the model runs
+            return self.miss(late, info)
         if not math.isfinite(curvature):
             return self.miss(NOT_FINITE, info)
-        elapsed = max(0.0, info.captured_at - self._commanded_at)
-        curvature, limit = limit_curvature(
-            curvature, self._curvature, elapsed, info.speed, self.limits
+        previous, elapsed = None, 0.0
+        if self._wheel:
+            previous, elapsed = self._wheel.curvature, self._turning_time(self._wheel, info)
+            if info.captured_at > self._wheel.answered_frame:
+                self.period.add(info.captured_at - self._wheel.answered_frame)
+        curvature, limit = limit_curvature(curvature, previous, elapsed, info.speed, self.limits)
+        self.state = State.STEERING
+        self._wheel = _Wheel(
+            curvature, info.captured_at, info.captured_at + info.age, info.captured_at
         )
-        self._curvature = curvature
-        self._steered_at, self._commanded_at = info.captured_at + info.age, info.captured_at
+        self._weigh_novelty(novelty, elapsed, alone=info.stream is None)
         status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
-        if self._stays_novel(novelty, elapsed, alone=info.stream is None):
+        if self._unfamiliar:
             status = Status.UNFAMILIAR
-            reason = "the scene is unlike the training data" + f"; {reason}" * bool(reason)
         return self._command(curvature, info, status, reason, novelty)
 
-    def _stays_novel(self, novelty: float | None, elapsed: float, *, alone: bool) -> bool:
-        if novelty is None and self._novel_for is None:  # the model has no such score
-            return False
-        novel = novelty is None or novelty > 1
-        if self._novel_for is None:
-            self._novel_for = 0.0
-            return novel and alone
-        step = min(elapsed, self.limits.max_frame_age)  # a pause is no evidence
-        self._novel_for = min(
-            max(self._novel_for + (step if novel else -step), 0.0), UNFAMILIAR_MEMORY
-        )
-        return self._novel_for >= UNFAMILIAR_AFTER
-
     def miss(self, reason: str, info: FrameInfo) -> Command:
-        """The command for a frame that gave no answer."""
-        now = info.captured_at + info.age
-        recent = -self.limits.max_frame_age <= now - self._steered_at <= self.limits.hold_time
+        """The command for a frame that gave no answer: the last one for a moment, then none."""
+        wheel, now = self._wheel, info.captured_at + info.age
         speed = info.speed if info.speed is not None and math.isfinite(info.speed) else None
-        # At an absurd speed the limits would leave a zero that looks like a command.
-        if self._curvature is None or not recent or abs(speed or 0) > MAX_SPEED:
-            return fault(reason, info)
-        self._curvature, _ = limit_curvature(self._curvature, None, 0.0, speed, self.limits)
-        # The wheel stood still meanwhile, so the next answer may not make up for the lost time.
-        self._commanded_at = max(self._commanded_at, min(info.captured_at, now))
-        return self._command(self._curvature, info, Status.HELD, reason)
+        if (
+            wheel is None
+            or self.state is State.FAULT
+            or not -self.limits.max_frame_age <= now - wheel.answered_at <= self.limits.hold_time
+            or speed_objection(speed)  # the limits would leave a zero that looks like a command
+        ):
+            return self.fail(reason, info)
+        self.state = State.HOLDING
+        wheel.curvature, _ = limit_curvature(wheel.curvature, None, 0.0, speed, self.limits)
+        wheel.latest_frame = max(wheel.latest_frame, min(info.captured_at, now))
+        return self._command(wheel.curvature, info, Status.HELD, reason)
+
+    def fail(self, reason: str, info: FrameInfo) -> Command:
+        """No command, at once."""
+        self.state = State.FAULT
+        return Command.fault(reason, info)
+
+    def _turning_time(self, wheel: _Wheel, info: FrameInfo) -> float:
+        """One frame's. The wheel stood still through any longer gap, and may not make up for it."""
+        gap, period = max(0.0, info.captured_at - wheel.latest_frame), self.period.get()
+        if period is None:
+            unbroken = self.state is not State.FAULT and gap <= self.limits.max_frame_age
+            return gap if unbroken else min(gap, 1 / FRAME_RATE)
+        return gap if gap <= OVERDUE * period else period
+
+    def _weigh_novelty(self, novelty: float | None, elapsed: float, *, alone: bool) -> None:
+        novel = novelty is None or novelty > 1
+        if self._novel_for is not None:
+            step = min(elapsed, self.limits.max_frame_age)  # a pause is no evidence
+            balance = self._novel_for + (step if novel else -step)
+            self._novel_for = min(max(balance, 0.0), UNFAMILIAR_MEMORY)
+        elif novelty is not None:
+            self._novel_for = UNFAMILIAR_AFTER if novel and alone else 0.0
+
+    @property
+    def _unfamiliar(self) -> bool:
+        return self._novel_for is not None and self._novel_for >= UNFAMILIAR_AFTER
 
     def _command(
         self,
@@ -189,21 +142,21 @@ class Stream:
         reason: str,
         novelty: float | None = None,
     ) -> Command:
+        if self._unfamiliar:
+            reason = f"{UNFAMILIAR}; {reason}" if reason else UNFAMILIAR
         angle = self._vehicle.road_wheel_angle(curvature)
-        wheel = angle * self._vehicle.steering_ratio
-        gain = self._vehicle.steering_gain
-        own = wheel if gain is None else angle * gain + self._vehicle.steering_centre
         return Command(
-            curvature,
-            angle,
-            wheel,
-            own,
-            info.frame_id,
-            info.captured_at,
-            status,
-            reason,
-            True,
-            novelty,
+            curvature=curvature,
+            road_wheel_angle=angle,
+            steering_wheel_angle=angle * self._vehicle.steering_ratio,
+            steering=units.to_steering(self._vehicle, curvature, info.speed),
+            frame_id=info.frame_id,
+            captured_at=info.captured_at,
+            status=status,
+            reason=reason,
+            usable=True,
+            novelty=novelty,
+            take_over=self._unfamiliar,
         )
 
 

@@ -2,9 +2,8 @@
 
 import contextlib
 import hashlib
+import logging
 import os
-import shutil
-import uuid
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -13,17 +12,31 @@ import msgspec
 import platformdirs
 
 from .errors import SteerlineError
+from .partials import clear_abandoned, partial_folder
+
+CACHE_VARIABLE = "STEERLINE_CACHE"
 
 _Document = TypeVar("_Document")
+_log = logging.getLogger(__name__)
 
 
 def cache_folder(kind: str) -> Path:
     """A folder for what can be made again. STEERLINE_CACHE moves it."""
-    folder = (
-        Path(os.environ.get("STEERLINE_CACHE") or platformdirs.user_cache_dir("steerline")) / kind
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("steerline")) / kind
+
+
+def remember(path: Path, contents: bytes) -> None:
+    """Keep it in the cache. A vehicle's disk may be read-only or full, and it must still start."""
+    try:
+        with staged_file(path) as partial:
+            partial.write_bytes(contents)
+    except OSError as problem:
+        _log.warning(
+            "The next start will be as slow, since %s cannot be written: %s. %s moves it.",
+            path.parent,
+            problem.strerror,
+            CACHE_VARIABLE,
+        )
 
 
 def checksum(path: Path) -> str:
@@ -34,22 +47,15 @@ def checksum(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _partial_name(target: Path) -> Path:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
-
-
 @contextlib.contextmanager
 def staged_file(target: Path) -> Iterator[Path]:
     """A path to write to, which becomes `target` if the block ends well."""
-    partial = _partial_name(target)
-    try:
+    with partial_folder(target) as folder:
+        partial = folder / target.name
         yield partial
         with partial.open("rb") as file:
             os.fsync(file.fileno())
         partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def check_replaceable(target: Path, own_files: Collection[str]) -> None:
@@ -58,6 +64,7 @@ def check_replaceable(target: Path, own_files: Collection[str]) -> None:
         return
     if not target.is_dir():
         raise SteerlineError(f"{target} is a file. Name a new or empty folder with --out.")
+    clear_abandoned(target)
     foreign = sorted(entry.name for entry in target.iterdir() if entry.name not in own_files)
     if foreign:
         raise SteerlineError(
@@ -74,25 +81,21 @@ def staged_folder(target: Path, replaces: Collection[str] = ()) -> Iterator[Path
     """
     check_replaceable(target, replaces)
     destination = target.resolve()
-    partial, retired = _partial_name(destination), _partial_name(destination)
-    partial.mkdir()
-    try:
+    with partial_folder(destination) as folder:
+        partial = folder / "new"
+        partial.mkdir()
         yield partial
         check_replaceable(target, replaces)
-        if (
-            destination == Path.cwd()
-        ):  # renaming it would strand the user's shell, and our own paths
+        # Renaming the working folder would strand the user's shell, and our own paths.
+        if destination == Path.cwd():
             for entry in list(destination.iterdir()):
                 entry.unlink()
             for entry in list(partial.iterdir()):
                 entry.rename(destination / entry.name)
             return
         if destination.exists():
-            destination.rename(retired)
+            destination.rename(folder / "old")
         partial.rename(destination)
-        shutil.rmtree(retired, ignore_errors=True)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write_document(path: Path, document: object) -> None:

@@ -184,13 +184,10 @@ class Core:
     def swap(self, model: Model) -> None:
         """Take a warm model between two frames. Streams keep their history, and so the jerk limit."""
         old, new = self.model.description.manifest, model.description.manifest
-        differences = old.camera.differences(new.camera) + ["vehicle"] * (
-            old.vehicle != new.vehicle
-        )
-        if differences:
+        if differences := new.breaks_clients_of(old):
             raise BundleError(
                 f"The new bundle differs in {', '.join(differences)}, which clients rely on. "
-                "Stop the car, and restart the service."
+                "Stop the car, and restart the service and its clients."
             )
         self._turns.acquire(-math.inf)
         try:

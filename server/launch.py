@@ -2,12 +2,12 @@
 
 import contextlib
 import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
+from ..runtime.children import module_command
 from ..runtime.errors import ServiceError
 from .settings import ServiceSettings
 
@@ -36,12 +36,7 @@ def served(settings: ServiceSettings) -> Iterator[str]:
 
 @contextlib.contextmanager
 def launched(settings: ServiceSettings) -> Iterator[Launched]:
-    command = [
-        sys.executable,
-        "-m",
-        "steerline.server.child",
-        msgspec.json.encode(settings).decode(),
-    ]
+    command = module_command(f"{__package__}.child", msgspec.json.encode(settings).decode())
     # Its own session, so that Ctrl-C reaches only us.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True

@@ -4,8 +4,8 @@ import contextlib
 import datetime
 import logging
 import logging.handlers
+import os
 import queue
-import sys
 from collections.abc import Iterator
 
 import msgspec
@@ -41,7 +41,7 @@ def structured_logs(level: int = logging.INFO) -> Iterator[None]:
     """Written by a thread of their own, since a full pipe blocks whoever writes to it."""
     lines: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
     handler = _Dropping(lines)
-    handler.setFormatter(_Lines(as_json=not sys.stderr.isatty()))
+    handler.setFormatter(_Lines(as_json=not os.isatty(2)))
     for name, threshold in (("steerline", level), ("uvicorn", logging.ERROR)):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..runtime.arrays import Floats, Pixels
 from ..runtime.camera import VIEW_SHAPE
+from ..runtime.limits import Limits
 from ..runtime.pacing import FRAME_RATE
-from ..runtime.safety import Limits
 from ..traces import Places, find_traces
 from .episodes import EpisodeRules, seeded_starts
 from .policies import LOOK_AHEAD

@@ -10,10 +10,16 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from ..runtime.camera import Camera, Region, Vehicle
+from ..runtime.camera import Camera, Region, SteeringMeasure, Vehicle
 from ..runtime.errors import TraceError
 
 CAMERA_NAME = "camera_front"
+# The property that holds the steering's gain says what the steering measures.
+_GAINS: dict[SteeringMeasure, str] = {
+    "angle": "Steering gain",
+    "curvature": "Curvature gain",
+    "yaw-rate": "Yaw rate gain",
+}
 
 
 class _Properties:
@@ -75,6 +81,10 @@ def read_params(path: Path) -> tuple[Camera, Vehicle]:
         )
     body = _Properties(next((e for e in elements if e.tag.lower() == "vehicle"), None), path)
     usual = Vehicle()
+    gains = {kind: gain for kind, name in _GAINS.items() if (gain := body.number(name.lower(), 0))}
+    if len(gains) > 1:
+        raise TraceError(f"{path} gives {' and '.join(_GAINS[each] for each in gains)}. Keep one.")
+    measures = next(iter(gains), usual.steering_measures)
     try:
         roll, pitch, yaw = _mounting_angles(*lens.numbers("quaternion", 4))
         camera = Camera(
@@ -96,8 +106,9 @@ def read_params(path: Path) -> tuple[Camera, Vehicle]:
             body.number("steering coefficient", usual.steering_ratio),
             body.number("scale", usual.scale),
             body.number("full lock", 0.0) or None,
-            body.number("steering gain", 0.0) or None,
+            gains.get(measures),
             body.number("steering centre", 0.0),
+            measures,
         )
     except ValueError as problem:
         raise TraceError(f"{path}: {problem}. Correct that property.") from None
@@ -143,7 +154,7 @@ def write_params(path: Path, camera: Camera, vehicle: Vehicle) -> None:
         (body, "Steering coefficient", (vehicle.steering_ratio,)),
         (body, "Scale", (vehicle.scale,)),
         (body, "Full lock", (vehicle.full_lock or 0,)),
-        (body, "Steering gain", (vehicle.steering_gain or 0,)),
+        (body, _GAINS[vehicle.steering_measures], (vehicle.steering_gain or 0,)),
         (body, "Steering centre", (vehicle.steering_centre,)),
         (lens, "Quaternion", _quaternion(camera)),
         (lens, "Position", (0, camera.mount_height, 0)),

@@ -26,7 +26,6 @@ def session_options(spec: EngineSpec) -> Any:
     options = library().SessionOptions()
     options.intra_op_num_threads = spec.threads
     options.log_severity_level = 3
-    options.add_free_dimension_override_by_name("N", spec.batch)
     return options
 
 
@@ -36,6 +35,8 @@ class OnnxRuntimeEngine(Engine):
 
     def __init__(self, model: Path, spec: EngineSpec) -> None:
         super().__init__(model, spec)
+        # The batch size stays free. With fixed shapes it fuses a token's MatMul and Add into a Gemm
+        # that it then leaves unquantised, which makes int8 up to ten times slower.
         options = session_options(spec)
         # Workers spin between the operators of a run, but must not burn a core between frames.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -46,8 +46,10 @@ class OnnxRuntimeCudaEngine(Engine):
     def _start(self, model: Path) -> None:
         ort, batch = library(), self.spec.batch
         ort.preload_dlls()  # CUDA and cuDNN, where pip put them
+        options = session_options(self.spec)
+        options.add_free_dimension_override_by_name("N", batch)  # a graph needs fixed shapes
         self._session = ort.InferenceSession(
-            model, session_options(self.spec), [(PROVIDER, OPTIONS)], enable_fallback=False
+            model, options, [(PROVIDER, OPTIONS)], enable_fallback=False
         )
         self._session.disable_fallback()
         if self._session.get_providers()[0] != PROVIDER:

@@ -21,7 +21,7 @@ from ..bundle import Bundle
 from ..camera import VIEW_SHAPE
 from ..errors import EngineError, SettingError
 from ..manifest import OUTPUTS, Precision
-from ..storage import cache_folder, checksum, staged_file
+from ..storage import cache_folder, checksum, remember
 from .base import Engine, EngineSpec
 from .cuda import CudaStep, Gpu, find_gpu
 
@@ -70,18 +70,17 @@ class TensorRtEngine(Engine):
         cached = self.cache_path(model, spec.batch, find_gpu())
         for path in (cached, *shipped):
             try:
-                if path.exists():
-                    self._start(path.read_bytes())
-                    self.plan_file = path
-                    return
+                self._start(path.read_bytes())
+            except OSError:
+                continue
             except EngineError as problem:
                 _log.info("%s is stale, so it is not used. %s", path.name, problem)
+            else:
+                return
         _log.info("Building a %s engine for this GPU (once per bundle and version)", spec.precision)
         plan = self.build(model, batch=spec.batch)
         self._start(plan)
-        with staged_file(cached) as partial:
-            partial.write_bytes(plan)
-        self.plan_file = cached
+        remember(cached, plan)
 
     @classmethod
     def open(cls, bundle: Bundle, spec: EngineSpec) -> Engine:
@@ -139,7 +138,7 @@ class TensorRtEngine(Engine):
             address = step.output_address + row * row_bytes
             checked(context.set_tensor_address(name, address), f"bind {name}")
         step.record(lambda: checked(context.execute_async_v3(step.stream), "run the engine"))
-        self._step = step
+        self._step, self.plan = step, plan
         # The graph points into these, and TensorRT wants each freed before the one that made it.
         weakref.finalize(self, _release_in_order, [self._runtime, engine, context, step])
 

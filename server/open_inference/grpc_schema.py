@@ -18,7 +18,7 @@ SERVICE = "inference.GRPCInferenceService"
 CALLS = ["ServerLive", "ServerReady", "ServerMetadata"]
 CALLS += ["ModelReady", "ModelMetadata", "ModelConfig", "ModelInfer"]
 STREAMING_CALL = "ModelStreamInfer"
-DATA_TYPES = {"INVALID": 0, "UINT8": 2, "INT64": 9, "FP32": 11, "FP64": 12, "STRING": 13}
+DATA_TYPES = {"INVALID": 0, "BOOL": 1, "UINT8": 2, "INT64": 9, "FP32": 11, "FP64": 12, "STRING": 13}
 
 # Field name to (number, type). "*" is repeated, "%" a map from string, and "?" one of a choice.
 _Fields = dict[str, tuple[int, str]]

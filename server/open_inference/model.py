@@ -16,7 +16,7 @@ from ...runtime.command import FrameInfo
 from ...runtime.errors import FrameError
 from ...runtime.preprocess import preprocess
 from ..core import Core, Job
-from .tensors import TEXT, Tensor, datatype_of
+from .tensors import DTYPES, TEXT, Tensor, datatype_of
 
 VERSION = "1"
 PLATFORM = "onnx_onnxv1"
@@ -34,6 +34,7 @@ OUTPUTS = {
     "steering_wheel_angle": "FP32",
     "steering": "FP32",
     "novelty": "FP32",
+    "take_over": "BOOL",
     "status": TEXT,
     "reason": TEXT,
 }
@@ -124,10 +125,9 @@ class Inference:
         outputs = {}
         for name in self.outputs:
             values = [getattr(command, name) for command in reply.commands]
-            text = OUTPUTS[name] == TEXT
-            outputs[name] = np.array(
-                list(map(str, values)) if text else values, object if text else np.float32
-            )
+            if OUTPUTS[name] == TEXT:
+                values = list(map(str, values))
+            outputs[name] = np.array(values, DTYPES[OUTPUTS[name]])
         return outputs, said
 
     def _views(self, camera: Camera) -> Pixels:

@@ -15,6 +15,7 @@ Tensor = NDArray[Any]  # text is an array of str objects
 
 TEXT = "BYTES"
 DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(np.bool_),
     "UINT8": np.dtype(np.uint8),
     "INT64": np.dtype("<i8"),
     "FP32": np.dtype("<f4"),

@@ -136,13 +136,15 @@ def test_an_engine_is_cached_and_a_stale_one_is_built_again(
         pytest.skip(kind.obstacle())
     monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path))
     spec, (views, expected) = EngineSpec(kind.name, "float32"), gpu_bundle.probes()
-    cached = kind.open(gpu_bundle, spec).plan_file
-    assert cached.is_relative_to(tmp_path)  # not the bundle's own, which nobody has trusted
+    plan = kind.open(gpu_bundle, spec).plan
+    (cached,) = tmp_path.glob("*/*.engine")  # it built one, since nobody has trusted the bundle's
     written = cached.stat().st_mtime_ns
-    assert kind.open(gpu_bundle, spec).plan_file.stat().st_mtime_ns == written
+    assert kind.open(gpu_bundle, spec).plan == plan == cached.read_bytes()
+    assert cached.stat().st_mtime_ns == written
     cached.write_bytes(b"from another version")
     np.testing.assert_allclose(kind.open(gpu_bundle, spec).run(views), expected, atol=1e-5)
     if gpu_bundle.manifest.engines[0].library == kind.name:
         cached.unlink()
         trusted = Bundle.open(gpu_bundle.folder, trust_engines=True)
-        assert kind.open(trusted, spec).plan_file.parent == gpu_bundle.folder
+        shipped = (gpu_bundle.folder / "model.float32.engine").read_bytes()
+        assert kind.open(trusted, spec).plan == shipped

@@ -1,12 +1,16 @@
 import json
+from collections import Counter
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from painted import FakeClock
 
+from steerline.export import export_untrained
 from steerline.runtime import Bundle, BundleError, EngineError, Pilot
 from steerline.runtime.choice import choose_engine
-from steerline.runtime.engines import ENGINES, EngineSpec
+from steerline.runtime.engines import ENGINES, EngineSpec, onnx_runtime
 from steerline.runtime.pacing import Timer, paced
 
 
@@ -98,7 +102,7 @@ def test_a_damaged_or_missing_file_is_named(bundle_copy, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "camera": "anything"}, "version 2.*Upgrade"),
+        ({"format_version": 99, "camera": "anything"}, "version 99.*Upgrade"),
         ({"limits": {"max_curvature": -1}}, "max_curvature"),
         ({"variants": [{"precision": "int8", "file": "../bundle/model.onnx"}]}, "missing"),
     ],
@@ -148,3 +152,26 @@ def test_an_engine_that_fails_while_it_is_timed_is_passed_over(bundle, rigged, m
 
     monkeypatch.setattr(ENGINES["openvino"], "infer", infer)
     assert choose_engine(bundle, precision="float32", timer=rigged[0]).spec.name == "onnxruntime"
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_start(
+    bundle, pinned, tmp_path, monkeypatch
+):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path / "file/cache"))
+    assert choose_engine(bundle, **pinned).spec.precision == "float32"
+
+
+def test_onnx_runtime_quantises_as_much_for_us_as_by_default(tmp_path, monkeypatch):
+    model = export_untrained("mixer-tiny", tmp_path / "bundle").folder / "model.int8.onnx"
+    ours, plain = onnx_runtime.session_options(EngineSpec("", "int8")), onnxruntime.SessionOptions()
+    for name, options in (("ours", ours), ("plain", plain)):
+        options.optimized_model_filepath = str(tmp_path / f"{name}.onnx")
+    monkeypatch.setattr(onnx_runtime, "session_options", lambda spec: ours)
+    ENGINES["onnxruntime"](model, EngineSpec("onnxruntime", "int8"))
+    onnxruntime.InferenceSession(model, plain)
+    kept, expected = (
+        Counter(node.op_type for node in onnx.load(tmp_path / f"{name}.onnx").graph.node)
+        for name in ("ours", "plain")
+    )
+    assert kept == expected

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from painted import command, road_frame
+from painted import command, road_frame, squares
 
 from steerline.benchmarks import drive
 from steerline.runtime.camera import Vehicle
@@ -44,13 +44,9 @@ def test_a_lone_frame_is_judged_by_itself_and_a_lost_score_counts_as_high():
 def test_held_out_road_is_familiar_and_a_scene_with_no_road_is_not(pilot, long_trace):
     result = drive(pilot, [long_trace], episodes=10, held_out=True).result
     assert result.unfamiliar.frame_share < 0.01
-    rows, columns = np.mgrid[:48, :160]
     for step in range(15):
         pilot.clock.sleep(1 / 30)
-        squares = np.repeat(
-            ((rows // 12 + (columns + step) // 12) % 2 * 255).astype(np.uint8)[..., None], 3, 2
-        )
-        answer = pilot.steer(squares)
+        answer = pilot.steer(squares(step))
     assert (answer.status, answer.usable) == ("unfamiliar", True)
     assert answer.novelty > 1
 

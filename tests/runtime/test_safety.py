@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from steerline.runtime import Vehicle, safety
 from steerline.runtime.command import FrameInfo
-from steerline.runtime.safety import Limits, Stream, Streams
+from steerline.runtime.safety import Limits, State, Stream, Streams
 
 LIMITS = Limits(trained_curvature=0.05)
 VIEWS = np.random.default_rng(0).integers(0, 256, (20, 48, 160, 3), np.uint8)
@@ -33,7 +33,7 @@ def test_angles_follow_the_bicycle_model(stream):
 
 
 @pytest.mark.parametrize(
-    ("speed", "bound"), [(10, 0.03), (-10, 0.03), (1, 0.2), (0, 0.2), (None, 0.05)]
+    ("speed", "bound"), [(10, 0.03), (-0.1, 0.2), (1, 0.2), (0, 0.2), (None, 0.05)]
 )
 def test_curvature_is_limited_for_the_speed(stream, speed, bound):
     command = feed(stream, 0, -1.0, speed=speed)
@@ -155,3 +155,56 @@ def test_times_in_milliseconds_are_refused_but_one_leap_costs_one_frame(stream):
 def test_an_absurd_speed_is_a_fault_and_not_a_zero(stream):
     feed(stream, 0)
     assert feed(stream, 1, speed=1e200).status == "fault"
+
+
+def test_a_reversing_car_gets_no_command_at_once(stream):
+    feed(stream, 0)
+    command = feed(stream, 1, speed=-1)
+    assert (command.status, command.take_over) == ("fault", True)
+    assert "reversing" in command.reason
+
+
+@pytest.mark.parametrize("before", [1, 20])
+@pytest.mark.parametrize("gap", ["blank", "silent", "failed", "late"])
+def test_the_first_answer_after_any_gap_moves_by_one_frames_jerk(stream, gap, before):
+    for index in range(before):
+        feed(stream, index, 0.02)
+    for index in range(before, before + 30):
+        if gap == "failed":
+            stream.fail("the speed is stale", FrameInfo("s", index, index / 30))
+        elif gap != "silent":
+            feed(stream, index, **({"view": BLACK} if gap == "blank" else {"age": 0.2}))
+    command = feed(stream, before + 30, -0.02)
+    assert (command.status, command.curvature) == ("limited", pytest.approx(0.02 - 5 / 30 / 100))
+
+
+@given(st.lists(st.sampled_from(["good", "good", "good", "blank", "lost"])), st.randoms())
+def test_at_a_steady_rate_no_command_is_over_one_frames_jerk_from_the_last(frames, random):
+    stream, last = Stream(Vehicle(), LIMITS), None
+    for index, kind in enumerate(["good"] * 9 + [*frames[:4], "lost", "lost", "good"]):
+        if kind != "lost":
+            view = BLACK if kind == "blank" else None
+            command = feed(stream, index, random.uniform(-0.03, 0.03), view=view)
+            if command.usable:
+                assert last is None or abs(command.curvature - last) <= 5 / 30 / 100 + 1e-12
+                last = command.curvature
+
+
+def test_only_an_answer_ends_a_fault(stream):
+    states = [stream.state]
+    for index, change in enumerate([{}, {"view": BLACK}, {"speed": -5}, {"view": BLACK}, {}]):
+        feed(stream, index, **change)
+        states.append(stream.state)
+    steering, holding, fault = State.STEERING, State.HOLDING, State.FAULT
+    assert states == [fault, steering, holding, fault, fault, steering]
+
+
+def test_take_over_stays_on_while_an_unfamiliar_command_is_held(stream):
+    def info(index):
+        return FrameInfo("s", index, index / 30, 0.0, 10.0)
+
+    calm = [stream.steer(0.0, info(0), 0.5), stream.miss("no frame came", info(1))]
+    lost = [stream.steer(0.0, info(index), 2.0) for index in range(2, 20)][-1]
+    held = stream.miss("no frame came", info(20))
+    assert [each.take_over for each in (*calm, lost, held)] == [False, False, True, True]
+    assert held.reason == "the scene is unlike the training data; no frame came"

@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
-from painted import road_frame
+from painted import road_frame, squares
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -186,3 +186,13 @@ def test_a_held_number_is_an_error_for_a_client_that_does_not_ask_for_the_status
         client.infer("steering", inputs(module, image=FRAMES[:1], captured_at=[1.0]), **options)
         with pytest.raises(InferenceServerException, match="held: the frame is blank"):
             client.infer("steering", inputs(module, image=BLACK, captured_at=[1.03]), **options)
+
+
+def test_take_over_is_an_output(triton, bundle):
+    views = np.stack([bundle.typical_view(), squares()])
+    if triton[2] == "http-json":
+        asked = [tritonclient.http.InferRequestedOutput("take_over", binary_data=False)]
+        result = triton[0].infer("steering", inputs(tritonclient.http, image=views), outputs=asked)
+    else:
+        result = triton[1](image=views)
+    assert result.as_numpy("take_over").tolist() == [False, True]

@@ -105,9 +105,9 @@ def test_the_picture_gives_the_horizon_and_the_turning_through_that_lens(bent_tr
 
 
 def test_a_small_cars_command_is_in_its_own_range_and_sign():
-    stream = Stream(DONKEY, Limits.of(DONKEY))
     gentle, sharp = (
-        stream.steer(bend, FrameInfo("", 0, time, 0.0, 1.0)) for time, bend in ((0, 1.0), (1, 9.0))
+        Stream(DONKEY, Limits.of(DONKEY)).steer(bend, FrameInfo("", 0, 0.0, 0.0, 1.0))
+        for bend in (1.0, 9.0)
     )
     assert (gentle.status, gentle.steering) == (
         "ok",

@@ -7,17 +7,8 @@ from typing import Any, Literal
 import msgspec
 
 from ...runtime.errors import SettingError, check_choices
+from ...runtime.units import SteeringUnits
 
-SteeringUnits = Literal[
-    "curvature",
-    "yaw-rate",
-    "yaw-rate-deg",
-    "road-wheel-rad",
-    "road-wheel-deg",
-    "steering-wheel-rad",
-    "steering-wheel-deg",
-    "normalised",
-]
 SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _POSITIVE = (

@@ -10,9 +10,10 @@ import numpy as np
 from ...runtime.arrays import Floats
 from ...runtime.camera import Vehicle
 from ...runtime.errors import SettingError
+from ...runtime.units import SteeringUnits, is_angle, steered_in, to_measured, to_yaw_rates
 from ..params import read_params
 from .calibration import is_params
-from .options import Facts, SteeringUnits
+from .options import Facts
 
 _SMALL_WHEELBASE = 1.5  # m; no road car's is shorter
 _STRAIGHTER_THAN = math.radians(70)  # at the road wheels
@@ -22,13 +23,8 @@ class Steering:
     def __init__(self, facts: Facts) -> None:
         """Whatever `facts` lacks is stood in for, until its `check` asks for it."""
         units = facts.need("units", f"{'|'.join(get_args(SteeringUnits))}: of the steering")
-        self._units = units or "curvature"
-        self._sign = (
-            -1.0
-            if facts.need("positive", "left|right: where positive steering turns") == "right"
-            else 1.0
-        )
-        by_angle = "wheel" in self._units or self._units == "normalised"
+        self._units: SteeringUnits = units or "curvature"
+        positive = facts.need("positive", "left|right: where positive steering turns")
         usual, calibration = Vehicle(), facts.options.calibration
         if calibration and is_params(calibration):
             usual = read_params(Path(calibration))[1]
@@ -45,7 +41,7 @@ class Steering:
         scale = facts.get(
             "scale", round(given / usual.wheelbase, 2) if given < _SMALL_WHEELBASE else 1.0
         )
-        if by_angle:
+        if is_angle(self._units):
             wheelbase = facts.need("wheelbase", "METRES") or 1.0
         else:
             wheelbase = facts.get("wheelbase", round(usual.wheelbase * scale, 3))
@@ -62,31 +58,15 @@ class Steering:
         else:
             lock = facts.get("full_lock")
 
-        gain, self._centre = None, facts.options.steering_centre
-        if by_angle:
-            per_radian = math.degrees(1) if self._units.endswith("deg") else 1.0
-            per_radian *= ratio if "steering-wheel" in self._units else 1.0
-            gain = self._sign * (
-                math.degrees(1) / lock if self._units == "normalised" else per_radian
-            )
-        self.vehicle = Vehicle(
-            wheelbase, ratio, scale, lock and math.radians(lock), gain, self._centre * by_angle
-        )
+        body = Vehicle(wheelbase, ratio, scale, lock and math.radians(lock))
+        self.vehicle = steered_in(body, self._units, positive, centre=facts.options.steering_centre)
 
     def yaw_rates(self, values: Floats, speeds: Floats) -> Floats:
         """In rad/s, positive left."""
-        values = values - self._centre
-        if self.vehicle.steering_gain is not None:
-            angles = values / self.vehicle.steering_gain
+        if is_angle(self._units):
+            angles = to_measured(self.vehicle, values)
             if np.quantile(np.abs(angles), 0.95) > _STRAIGHTER_THAN:
                 raise SettingError(
                     f"As {self._units}, this steering turns the wheels past 70°. Check --units."
                 )
-            return np.asarray(
-                np.tan(angles.clip(-_STRAIGHTER_THAN, _STRAIGHTER_THAN))
-                / self.vehicle.wheelbase
-                * speeds
-            )
-        if self._units == "curvature":
-            return self._sign * values * speeds
-        return self._sign * (np.radians(values) if self._units.endswith("deg") else values)
+        return to_yaw_rates(self.vehicle, values, speeds)
