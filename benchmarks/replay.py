@@ -61,7 +61,7 @@ def replay(recording: str | Path, driver: Driver, *, tolerance: float | None = N
     if not 0 <= tolerance < math.inf:
         raise SettingError(f"tolerance must be zero or more, not {tolerance}")
     first, worst, worst_view, curves = 0, 0.0, None, array("d")
-    unanswered = 0
+    unanswered = elapsed = latest = 0
     models: dict[str, Measured] = {}
     spans: list[Disagreement] = []
     latest_span: dict[str | None, Disagreement] = {}
@@ -70,7 +70,8 @@ def replay(recording: str | Path, driver: Driver, *, tolerance: float | None = N
             _check_same_camera(frame, driver, recording)
             models[frame.deployment.identity] = Measured.of(frame.deployment)
         first = first or frame.time
-        stream, seconds = _stream(frame), (frame.time - first) / 1e9
+        elapsed += max(frame.time - (latest or first), 0)  # a later drive's clock may be behind
+        stream, seconds, latest = _stream(frame), elapsed / 1e9, frame.time
         info = msgspec.structs.replace(frame.info, stream=stream)
         if frame.view is None or not (frame.command.fresh or frame.command.reason == NOT_FINITE):
             driver.streams.get(stream).miss(frame.command.reason, info)  # no model was asked

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from ..client import connect
-from ..client.remote import DEADLINE
 from ..runtime.bundle import check_trained
 from ..runtime.driver import Deployment, Driver
 from ..runtime.errors import EngineError
@@ -59,7 +58,7 @@ def open_target(
 
     `in_process` runs a bundle here, as a vehicle does, and gives a service only the usual deadline.
     """
-    url, deadline = str(target), DEADLINE if in_process else PATIENCE
+    url, deadline = str(target), None if in_process else PATIENCE
     pins: dict[str, Any] = {
         "engine": engine,
         "precision": precision,
@@ -67,7 +66,7 @@ def open_target(
         "trust_engines": trust_engines,
     }
     with contextlib.ExitStack() as stack:
-        if "://" not in url and not re.fullmatch(r"[^/]+:\d+", url):
+        if Path(url).is_dir() or not ("://" in url or re.fullmatch(r"[^/]+:\d+", url)):
             if in_process:
                 yield Pilot.load(target, channels="rgb", **pins)
                 return

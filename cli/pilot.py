@@ -92,7 +92,9 @@ def pilot(
         statuses = vehicle.steer_vehicle(
             driver, frames, speed, outlet, stopping=stopping.is_set, recorder=recorder
         )
-    errors.print("Stopped: " + ", ".join(f"{count:,} {name}" for name, count in statuses.items()))
+        errors.print(
+            "Stopped: " + ", ".join(f"{count:,} {name}" for name, count in statuses.items())
+        )
     if frames.ended and frames.problem:
         from ..runtime.errors import SourceError
 

@@ -47,7 +47,7 @@ def stress(
             {"faults": faults, "floods": floods, "endurance": long, "hardware": this_machine()}
         )
         return
-    results.print(f"{this_machine()}\n\nFaults, with a deadline of {faults[0].deadline_ms:g} ms")
+    results.print(f"{this_machine()}\n\nFaults, with the default deadline")
     print_table(
         ("transport", "service", "longest call, ms", "frames until the status showed it"),
         [(f.transport, f.event, f"{f.longest_call_ms:.1f}", f.frames_to_show) for f in faults],

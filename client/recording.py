@@ -1,9 +1,12 @@
 """The flight recorder: each view and its command, in MCAP files that never outgrow their budget."""
 
+import contextlib
 import datetime
 import logging
 import queue
+import re
 import struct
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -26,7 +29,8 @@ from ..runtime.preprocess import from_png, to_png
 
 RECORDING_FORMAT = 1
 DEFAULT_MEGABYTES = 2000
-FILES = "flight-????????T??????.??????Z.mcap"
+# Numbered, since a board with no battery starts each day in the same past.
+_FILE_NAME = re.compile(r"flight-(?:(\d+)-)?\d{8}T\d{6}\.\d{6}Z\.mcap")
 _PARTS = 16  # files in a full budget; the oldest goes as a whole
 _MIN_MEGABYTES = 2
 _BACKLOG = 512  # frames
@@ -79,12 +83,20 @@ class RecordedFrame:
     client: str
 
 
+def _files(folder: Path) -> list[tuple[int, Path]]:
+    """With their numbers, oldest first."""
+    names = ((_FILE_NAME.fullmatch(path.name), path) for path in folder.iterdir())
+    return sorted((int(name[1] or 0), path) for name, path in names if name)
+
+
 class _Part:
     """One file, which can be read without the others."""
 
     def __init__(self, folder: Path) -> None:
         moment = datetime.datetime.now(datetime.timezone.utc)
-        self.file = (folder / f"flight-{moment:%Y%m%dT%H%M%S.%f}Z.mcap").open("xb")
+        number = 1 + max((number for number, _ in _files(folder)), default=0)
+        self._path = folder / f"flight-{number:06}-{moment:%Y%m%dT%H%M%S.%f}Z.mcap"
+        self.file, self._holds_frames = self._path.open("xb"), False
         self.writer, self._identity = Writer(self.file), ""
         self.writer.start()
         self._channels = {}
@@ -107,9 +119,20 @@ class _Part:
             data = msgspec.json.encode(message)
             self.writer.add_message(self._channels[topic], frame.time, data, frame.time)
 
+    def flush(self) -> None:
+        self.writer.flush()
+        self._holds_frames = True
+
     def close(self) -> None:
         with self.file:
             self.writer.finish()
+
+    def abandon(self) -> None:
+        with contextlib.suppress(OSError):
+            self.file.close()
+        if not self._holds_frames:
+            with contextlib.suppress(OSError):
+                self._path.unlink()
 
 
 class Recorder:
@@ -122,8 +145,9 @@ class Recorder:
         self.dropped = 0
         self._folder, self._budget = folder, megabytes * 10**6
         self._frames: queue.SimpleQueue[RecordedFrame] = queue.SimpleQueue()
-        self._part: _Part | None = _Part(folder)  # so that a folder we cannot write to fails now
-        self._make_room()
+        tempfile.TemporaryFile(dir=folder).close()  # so that a folder we cannot write to fails now
+        self._part: _Part | None = None  # nothing is made or deleted before the first frame
+        self._wall_offset = time.time_ns() - time.monotonic_ns()
         self._stopping, self._failing = threading.Event(), False
         self._thread = threading.Thread(target=self._keep_writing, daemon=True)
         self._thread.start()
@@ -140,7 +164,11 @@ class Recorder:
             self.dropped += 1
             return
         own = None if view is None else view.copy()
-        self._frames.put(RecordedFrame(time.time_ns(), deployment, own, info, command, client))
+        now = time.monotonic_ns()
+        self._wall_offset = max(self._wall_offset, time.time_ns() - now)  # it never steps back
+        self._frames.put(
+            RecordedFrame(now + self._wall_offset, deployment, own, info, command, client)
+        )
 
     def _keep_writing(self) -> None:
         stopping = False
@@ -154,6 +182,8 @@ class Recorder:
                     _log.error(
                         "The recorder cannot write to %s: %s", self._folder, problem.strerror
                     )
+                if self._part is not None:
+                    self._part.abandon()
                 self._part, self._failing = None, True
                 self.dropped += len(waiting)
 
@@ -164,7 +194,7 @@ class Recorder:
                 self._part = _Part(self._folder)
             self._part.write(frame)
             if count % 8 == 0 or count == len(frames):
-                self._part.writer.flush()
+                self._part.flush()
                 self._failing = False
                 if self._part.file.tell() > self._budget / _PARTS:
                     self._part.close()
@@ -175,7 +205,7 @@ class Recorder:
     def _make_room(self) -> None:
         """Leaves enough for one more part, and the frames by which it overshoots."""
         room = self._budget - self._budget / _PARTS - _MIN_MEGABYTES * 10**6 / 4
-        for path in sorted(self._folder.glob(FILES), reverse=True):
+        for _, path in reversed(_files(self._folder)):
             room -= path.stat().st_size
             if room < 0:
                 path.unlink()
@@ -190,7 +220,7 @@ class Recorder:
 
 def read_recording(place: Path) -> Iterator[RecordedFrame]:
     """From one file, or a recorder's folder. A file that a kill cut short gives what it holds."""
-    paths = sorted(place.glob(FILES)) if place.is_dir() else [place]
+    paths = [path for _, path in _files(place)] if place.is_dir() else [place]
     if not paths:
         raise RecordingError(f"{place} holds no recording. Name the folder given to --record.")
     for path in paths:

@@ -1,6 +1,7 @@
 """A Driver whose model runs in a service."""
 
 import contextlib
+import functools
 import itertools
 import os
 import ssl
@@ -10,22 +11,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..runtime.arrays import Pixels
-from ..runtime.command import Command, FrameInfo, Status
+from ..runtime.command import Command, FrameInfo
 from ..runtime.driver import Clock, Driver
 from ..runtime.errors import ServiceError, SettingError, check_positive
 from ..runtime.preprocess import Channels, from_png
-from ..runtime.safety import Streams
+from ..runtime.safety import UNFAMILIAR
 from . import wire
+from .deadline import DefaultDeadline
 from .transports.base import Address, RefusedError, Transport
 from .transports.http import RestTransport
 from .transports.local import LocalTransport
 
-DEADLINE = 0.1  # s
 CONNECT_TIMEOUT = 5.0  # s
 # Not a deadline: a score is abandoned, never changed, if the service hangs for this long.
 SIMULATION_TIMEOUT = 600.0  # s
 TRUSTED_VARIABLE = "STEERLINE_TLS_CA"
 _FAILURES = (RefusedError, OSError, *wire.MALFORMED)
+
+
+class _NoAnswerError(ServiceError):
+    pass
 
 
 class RemoteDriver(Driver):
@@ -35,11 +40,13 @@ class RemoteDriver(Driver):
         address: Address,
         transport: str | None,
         channels: Channels,
-        deadline: float,
+        deadline: float | None,
         clock: Clock,
     ) -> None:
         self.url, self.deadline, self._address = url, deadline, address
-        check_positive(self, "deadline")
+        if deadline is not None:
+            check_positive(self, "deadline")
+        self._default_deadline = DefaultDeadline(functools.partial(_is_alive, address, transport))
         self._name = uuid.uuid4().hex  # keeps our streams apart from other clients'
         try:
             description, self._transports = _negotiate(address, transport)
@@ -53,8 +60,7 @@ class RemoteDriver(Driver):
             return self._ask(views, infos, False, SIMULATION_TIMEOUT)
         sent = self.clock()
         try:
-            budget = self.deadline - self.stage_seconds.get("preprocess", 0.0)
-            commands, problem = self._ask(views, infos, True, budget), ""
+            commands, problem = self._ask_in_time(views, infos), ""
         except ServiceError as error:
             commands, problem = [], str(error)
         waited = self.clock() - sent
@@ -66,14 +72,25 @@ class RemoteDriver(Driver):
             if command is None:
                 checked.append(stream.miss(problem, aged))
             elif command.curvature is None or not command.fresh:
-                checked.append(stream.miss(command.reason, aged))
-            elif late := stream.lateness(aged):
-                checked.append(stream.miss(late, aged))
+                checked.append(stream.miss(command.reason.removeprefix(f"{UNFAMILIAR}; "), aged))
             else:
                 own = stream.steer(command.curvature, aged, command.novelty)
-                agrees = own.curvature == command.curvature and own.status is not Status.UNFAMILIAR
+                agrees = own.fresh and own.curvature == command.curvature and not own.take_over
                 checked.append(command if agrees else own)
         return checked
+
+    def _ask_in_time(self, views: Pixels, infos: Sequence[FrameInfo]) -> list[Command]:
+        spent, default = self.stage_seconds.get("preprocess", 0.0), self._default_deadline
+        if self.deadline is not None or not infos:
+            return self._ask(views, infos, True, (self.deadline or 0.0) - spent)
+        started, period = time.monotonic(), self.streams.get(infos[0].stream).period.get()
+        try:
+            commands = self._ask(views, infos, True, default.seconds(len(infos), period) - spent)
+        except _NoAnswerError:
+            default.unanswered(len(infos))
+            raise
+        default.answered(len(infos), spent + time.monotonic() - started)
+        return commands
 
     def _ask(
         self, views: Pixels, infos: Sequence[FrameInfo], realtime: bool, timeout: float
@@ -112,10 +129,13 @@ class RemoteDriver(Driver):
     def _check(self, request: wire.BatchRequest, reply: wire.BatchReply) -> None:
         if reply.deployment is not None and request.realtime:
             manifest = reply.deployment.manifest
-            if manifest.vehicle != self.deployment.manifest.vehicle:
-                self.streams = Streams(manifest.vehicle, manifest.limits)
+            if differences := manifest.breaks_clients_of(self.deployment.manifest):
+                raise ServiceError(
+                    f"{self.url} now runs another model, which differs in {', '.join(differences)}. "
+                    "Stop the car, and connect again."
+                )
             self.streams.set_limits(manifest.limits)
-            self.deployment = reply.deployment  # the next frame is cropped for it
+            self.deployment = reply.deployment
         if reply.deployment is not None and not reply.commands:
             raise ServiceError(f"{self.url} now runs another model.")
         asked = [info.frame_id for info in request.frames]
@@ -148,7 +168,7 @@ class RemoteDriver(Driver):
                 f"started with --tls-cert, and that {TRUSTED_VARIABLE} names who signed that."
             )
         if isinstance(failure, OSError):
-            return ServiceError(
+            return _NoAnswerError(
                 f"No answer from {self.url}: {failure.strerror or failure}. "
                 "Check that `steerline serve` is running there."
             )
@@ -192,11 +212,20 @@ def _negotiate(address: Address, wanted: str | None) -> tuple[wire.Description, 
     return description, [given]
 
 
+def _is_alive(address: Address, wanted: str | None) -> bool:
+    try:
+        for transport in _negotiate(address, wanted)[1]:
+            transport.close()
+    except (ServiceError, *_FAILURES):
+        return False
+    return True
+
+
 def connect(
     url: str,
     *,
     channels: Channels,
-    deadline: float = DEADLINE,
+    deadline: float | None = None,
     transport: str | None = None,
     token: str | None = None,
     tls_ca: str | Path | None = None,
@@ -205,7 +234,8 @@ def connect(
     """Connect to `steerline serve`. Frames are cropped here, so only 23 kB of each is sent.
 
     If no answer comes within `deadline` seconds, `steer` gives a `held` or `fault` command, and
-    reconnects by itself on a later frame. `transport` forces "local", "rest" or "grpc".
+    reconnects by itself on a later frame. By default that is within one frame, or 0.1 s for a
+    service that usually takes longer than a frame. `transport` forces "local", "rest" or "grpc".
     `token` defaults to $STEERLINE_TOKEN, and `tls_ca`, a PEM file to trust, to $STEERLINE_TLS_CA.
     """
     if transport not in (None, *wire.TRANSPORTS):

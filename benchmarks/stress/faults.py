@@ -9,12 +9,13 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ...client import RemoteDriver, connect
+from ...client.deadline import FRAME_SHARE
 from ...client.wire import TRANSPORTS, Description
 from ...runtime.pacing import FRAME_RATE
 from ...server import ServiceSettings, launched
 from ..latency import changing_frames
 
-DEADLINE = 0.02  # s
+DEADLINE = FRAME_SHARE / FRAME_RATE  # s; what the default comes to for a quick service
 _FRAMES = 45
 
 
@@ -31,9 +32,7 @@ def measure_faults(settings: ServiceSettings) -> list[FaultResult]:
     for transport in TRANSPORTS:
         with contextlib.ExitStack() as stack, ThreadPoolExecutor(1) as starter:
             service = stack.enter_context(launched(settings))
-            driver = stack.enter_context(
-                connect(service.url, channels="rgb", deadline=DEADLINE, transport=transport)
-            )
+            driver = stack.enter_context(connect(service.url, channels="rgb", transport=transport))
             assert isinstance(driver.deployment, Description)
             same_ports = msgspec.structs.replace(
                 settings, port=urlsplit(service.url).port, grpc_port=driver.deployment.grpc_port

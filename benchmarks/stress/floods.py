@@ -3,12 +3,14 @@
 import contextlib
 import itertools
 import multiprocessing
+import os
 import socket
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.sharedctypes import Synchronized
 from typing import Any
+from unittest import mock
 from urllib.parse import urlsplit
 
 import cv2
@@ -20,6 +22,7 @@ from ...client.transports.base import Address
 from ...client.transports.http import RestTransport
 from ...client.transports.local import socket_folder
 from ...client.wire import TRANSPORTS
+from ...runtime.children import SAFE_PATH_ENVIRONMENT
 from ...runtime.pacing import FRAME_RATE
 from ...runtime.preprocess import preprocess
 from ...runtime.progress import Progress, silent
@@ -38,6 +41,11 @@ class FloodResult(Watched, frozen=True, kw_only=True):
 
 
 def measure_floods(url: str, seconds: float, progress: Progress = silent) -> list[FloodResult]:
+    with mock.patch.dict(os.environ, SAFE_PATH_ENVIRONMENT):
+        return _measure_floods(url, seconds, progress)
+
+
+def _measure_floods(url: str, seconds: float, progress: Progress) -> list[FloodResult]:
     results, context = [], multiprocessing.get_context("spawn")
     for load in LOADS:
         requests = context.Value("q", 0)

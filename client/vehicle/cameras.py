@@ -64,6 +64,8 @@ class VideoCamera:
     def __init__(self, source: str, camera: Camera, options: Mapping[str, str]) -> None:
         self._source, self._name = source, re.sub(r"//.*@", "//", source)  # without its password
         self._format, defaults = _kind(source, self._name, camera)
+        if self._format != "rtsp":  # FFmpeg takes what stands before a colon for a protocol
+            self._source = str(Path(source).absolute())
         self._camera = camera
         self._options = defaults | dict(options)
         self.period, self.problem, self.ended = 1 / FRAME_RATE, "", False

@@ -6,19 +6,18 @@ from collections.abc import Callable
 import msgspec
 
 from ...runtime.arrays import Pixels
-from ...runtime.command import Command, FrameInfo
+from ...runtime.command import Command, FrameInfo, Status
 from ...runtime.driver import Driver
+from ...runtime.errors import FrameError, SteerlineError
+from ...runtime.pacing import OVERDUE
 from ...runtime.preprocess import preprocess
-from ...runtime.safety import fault
 from ..recording import Recorder
-from .cameras import FrameSource
+from .cameras import Captured, FrameSource
 from .outlets import Outlet
 from .speeds import Speed
 
-OVERDUE = 1.5  # frame periods
 
-
-class Order(Command, frozen=True):
+class Order(Command, frozen=True, kw_only=True):
     """A command as the vehicle gets it. Times are this machine's CLOCK_MONOTONIC."""
 
     sequence: int  # rises by one with each order
@@ -35,7 +34,11 @@ def steer_vehicle(
     stopping: Callable[[], bool] = lambda: False,
     recorder: Recorder | None = None,
 ) -> Counter[str]:
-    """Gives the count of each status. However it ends, the last order is a fault."""
+    """Gives the count of each status. However it ends, the last order is a fault.
+
+    It is an error if no frame was steered on.
+    """
+    stream, first_reason = driver.streams.get(""), ""
     statuses: Counter[str] = Counter()
     frame_id, expires_at, patience = 0, 0.0, OVERDUE * camera.period
 
@@ -45,8 +48,14 @@ def steer_vehicle(
         if command.fresh:  # a held command keeps the expiry of the one that it repeats
             expires_at = now + driver.deployment.manifest.limits.hold_time
         until = expires_at if command.usable else now
-        fields = msgspec.structs.astuple(command)
-        outlet(Order(*fields, statuses.total(), until, max(until - now, 0.0)))  # type: ignore[call-arg]
+        outlet(
+            Order(
+                **msgspec.structs.asdict(command),
+                sequence=statuses.total(),
+                expires_at=until,
+                valid_for=max(until - now, 0.0),
+            )
+        )
         statuses[command.status.value] += 1
 
     try:
@@ -55,23 +64,37 @@ def steer_vehicle(
             if camera.ended:
                 break
             patience = camera.period * (1 if frame is None else OVERDUE)
-            view: Pixels | None = None
-            if frame is not None:
-                view = preprocess(frame.pixels, driver.deployment.manifest.camera, "rgb")
-                frame_id = frame.number
+            view, problem = _view(frame, camera, driver)
+            frame_id = frame_id if frame is None else frame.number
             now, pace = driver.clock(), speed()
             captured_at = now if frame is None else frame.captured_at
             info = FrameInfo("", frame_id, captured_at, now - captured_at, pace)
             if pace is None:
-                command = fault("the speed is stale", info)
+                command = stream.fail("the speed is stale", info)
             elif view is None:
-                reason = "no frame came" + (f": {camera.problem}" if camera.problem else "")
-                command = driver.streams.get("").miss(reason, info)
+                command = stream.miss(problem, info)
             else:
                 (command,) = driver.answer(view[None], [info], realtime=True)
             issue(command)
+            first_reason = first_reason or command.reason
             if recorder is not None:
                 recorder.add(driver.deployment, view, info, command)
     finally:
-        issue(fault("the pilot has stopped", FrameInfo("", frame_id, driver.clock())))
+        issue(Command.fault("the pilot has stopped", FrameInfo("", frame_id, driver.clock())))
+    if statuses.keys() == {Status.FAULT.value}:
+        raise SteerlineError(
+            f"No frame was steered on: {first_reason.rstrip('.') or 'none came'}. "
+            "Check the camera with --check, and the speed."
+        )
     return statuses
+
+
+def _view(frame: Captured | None, camera: FrameSource, driver: Driver) -> tuple[Pixels | None, str]:
+    """Or why there is none."""
+    if frame is None:
+        return None, f"no frame came: {camera.problem}" if camera.problem else "no frame came"
+    try:
+        return preprocess(frame.pixels, driver.deployment.manifest.camera, "rgb"), ""
+    except FrameError:
+        height, width = frame.pixels.shape[:2]
+        return None, f"the frame is {width}×{height}, which is not the camera's shape"

@@ -13,7 +13,7 @@ import msgspec
 
 from ...runtime.driver import Clock
 from ...runtime.errors import SourceError
-from ...runtime.safety import MAX_SPEED, STANDING_SPEED
+from ...runtime.limits import MAX_SPEED, STANDING_SPEED
 from ..wire import MALFORMED
 from .outlets import udp_address
 
@@ -71,6 +71,8 @@ def open_speed(source: str) -> Iterator[Speed]:
         return
     with contextlib.ExitStack() as stack:
         if source == "-":
+            if sys.stdin is None:
+                raise SourceError("Standard input is closed. Send the speed there, or by UDP.")
             # Unbuffered: Python cannot exit while a thread holds a buffered file's lock.
             lines = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
             readings = iter(lambda: lines.readline(_MAX_READING_BYTES), b"")

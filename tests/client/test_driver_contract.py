@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from painted import FakeClock, road_frame
+from painted import FakeClock, road_frame, squares
 
 from steerline.client import connect
 from steerline.runtime import FrameError, Pilot
@@ -40,6 +40,7 @@ def test_age_is_taken_on_the_callers_clock(open_driver):
     with open_driver(channels="rgb", clock=clock) as driver:
         stale = driver.steer(road_frame(), captured_at=clock.time - 0.5)
     assert (stale.status, stale.curvature, stale.usable) == ("fault", None, False)
+    assert stale.take_over
     assert stale.captured_at == 99.5
     assert "old" in stale.reason
 
@@ -101,3 +102,17 @@ def test_a_fault_shows_and_steering_resumes(open_driver, name):
             statuses.append(command.status)
     shown_at = 9 if name == "frozen" else 5  # 167 ms after the picture last changed, or at once
     assert statuses == ["ok"] * shown_at + ["held"] * 3 + ["fault"] * (13 - shown_at) + ["ok"] * 2
+
+
+def test_take_over_comes_with_a_strange_scene_and_with_reversing(open_driver):
+    clock, commands = FakeClock(), []
+    with open_driver(channels="rgb", clock=clock) as driver:
+        for n in range(20):
+            clock.sleep(1 / 30)
+            frame = road_frame(30 + n)
+            commands.append(driver.steer(frame if n < 2 else squares(n), speed=-3 if n == 1 else 5))
+    assert [(each.status, each.take_over) for each in (*commands[:2], commands[-1])] == [
+        ("ok", False),
+        ("fault", True),
+        ("unfamiliar", True),
+    ]

@@ -1,4 +1,6 @@
+import datetime
 import errno
+import time
 
 import cv2
 import msgspec
@@ -60,6 +62,7 @@ def test_a_full_disk_loses_frames_and_not_the_steering(pilot, tmp_path, monkeypa
             patch.setattr(recording._Part, "write", full)
             record(recorder, pilot, NOISE[:5])
             until(lambda: recorder.dropped == 5)
+            assert not list(tmp_path.iterdir())
         record(recorder, pilot, NOISE[5:8], 5)
     assert [frame.info.frame_id for frame in read_recording(tmp_path)] == [5, 6, 7]
 
@@ -126,3 +129,32 @@ def test_frames_that_reached_no_model_are_no_disagreement(pilot, bundle, pinned,
         tmp_path, Pilot.load(bundle.folder, channels="rgb", **pinned), tolerance=0
     ).result
     assert (result.frames, result.unanswered, result.disagreeing) == (9, 3, 0)
+
+
+def test_a_recorder_that_gets_no_frame_touches_nothing(tmp_path):
+    earlier = tmp_path / "flight-20260101T000000.000000Z.mcap"
+    earlier.write_bytes(bytes(3_000_000))
+    with Recorder(tmp_path, 2):
+        pass
+    assert list(tmp_path.iterdir()) == [earlier]
+
+
+def test_the_newest_drive_stays_when_the_wall_clock_steps_back(pilot, tmp_path, monkeypatch):
+    years = iter(range(2027, 0, -1))
+
+    class Backwards(datetime.datetime):
+        @classmethod
+        def now(cls, zone):
+            return cls(next(years), 1, 1, tzinfo=zone)
+
+    monkeypatch.setattr(recording.datetime, "datetime", Backwards)
+    for run in range(5):
+        with Recorder(tmp_path, 2) as recorder:
+            record(recorder, pilot, NOISE[:20], 40 * run)
+            monkeypatch.setattr(time, "time_ns", lambda run=run: 10**9 * (100 - run))
+            record(recorder, pilot, NOISE[20:], 40 * run + 20)
+    frames = list(read_recording(tmp_path))
+    numbers = [frame.info.frame_id for frame in frames]
+    assert numbers == list(range(numbers[0], 200))
+    assert 0 < numbers[0] < 160
+    assert np.all(np.diff([frame.time for frame in frames[-40:]]) > 0)

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import socket
@@ -106,7 +107,28 @@ def test_a_view_cropped_for_another_model_is_not_steered_on(bundle, untrained, p
     other = ServiceSettings(bundle=str(untrained.folder), allow_untrained=True, **ports, **pinned)
     with served(other), driver:
         assert "another model" in driver.steer(road_frame()).reason
-        assert driver.deployment.manifest.camera.width == 960
+        assert driver.deployment.manifest.camera.width == 320
+
+
+@pytest.mark.parametrize(
+    ("change", "adopted"),
+    [
+        ({"vehicle": {"wheelbase": 0.26, "steering_gain": -2.5}}, False),
+        ({"trained": False}, False),
+        ({"limits": {"max_curvature": 0.1}}, True),
+    ],
+)
+def test_a_restart_brings_no_bundle_that_a_swap_would_refuse(
+    bundle_copy, pinned, ports, change, adopted
+):
+    clock, path = FakeClock(), bundle_copy / "manifest.json"
+    settings = ServiceSettings(bundle=str(bundle_copy), allow_untrained=True, **ports, **pinned)
+    with served(settings) as url:
+        driver = connect(url, channels="rgb", deadline=30, clock=clock)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with served(settings), driver:
+        command = first_answer(driver, clock)
+    assert (command.usable, "connect again" in command.reason) == (adopted, not adopted)
 
 
 def test_connecting_to_nothing_names_the_cure(ports):

@@ -16,7 +16,7 @@ from rtsp_camera import rtsp_camera
 from steerline.client.vehicle import open_camera, open_outlet, open_speed, steer_vehicle
 from steerline.client.vehicle.cameras import CaptureClock, Captured, _whole_frames
 from steerline.client.vehicle.speeds import LiveSpeed
-from steerline.runtime import FrameError
+from steerline.runtime import SteerlineError
 from steerline.runtime.errors import SourceError
 
 PINS = ("--engine", "openvino", "--precision", "float32")
@@ -71,10 +71,53 @@ def test_a_stale_speed_is_a_fault_until_it_comes_back(pilot):
 
 
 def test_even_a_crash_ends_with_a_fault(pilot):
+    orders, speeds = [], iter([5.0])
+    with pytest.raises(StopIteration):
+        steer_vehicle(pilot, ScriptedCamera("gg", pilot.clock), lambda: next(speeds), orders.append)
+    assert [(order.status, order.take_over) for order in orders] == [("ok", False), ("fault", True)]
+
+
+def test_frames_of_another_shape_are_missed_and_steering_resumes(pilot):
     orders = []
-    with pytest.raises(FrameError):
-        steer_vehicle(pilot, ScriptedCamera("gx", pilot.clock), lambda: 5.0, orders.append)
-    assert [order.status for order in orders] == ["ok", "fault"]
+    steer_vehicle(pilot, ScriptedCamera("gxxxxg", pilot.clock), lambda: 5.0, orders.append)
+    assert [order.usable for order in orders[:6]] == [True] * 4 + [False, True]
+    assert "640×480" in orders[4].reason
+
+
+@pytest.mark.parametrize(
+    ("script", "speed", "cause"), [("ggg", -5.0, "reversing"), ("--", 5, "no frame")]
+)
+def test_a_run_of_nothing_but_faults_is_an_error(pilot, script, speed, cause):
+    with pytest.raises(SteerlineError, match=f"No frame was steered on: .*{cause}"):
+        steer_vehicle(pilot, ScriptedCamera(script, pilot.clock), lambda: speed, lambda _: None)
+
+
+def test_a_run_that_nobody_listens_to_is_an_error_but_a_late_bridge_misses_nothing(caplog):
+    def fly(listener, address, joins_at):
+        clock = FakeClock()
+        with open_outlet(f"udp://127.0.0.1:{address[1]}", clock) as outlet:
+            for number in range(100):
+                if number == joins_at:
+                    listener.bind(address)
+                clock.sleep(1 / 30)
+                outlet(number)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as spare:
+        spare.bind(("127.0.0.1", 0))
+        address = spare.getsockname()
+    with socket.socket(type=socket.SOCK_DGRAM) as bridge:
+        with pytest.raises(SteerlineError, match=f"Nothing took.*{address[1]}"):
+            fly(bridge, address, None)
+        assert caplog.text.count("Nothing takes commands") == 1
+        fly(bridge, address, 9)
+        assert [int(bridge.recv(99)) for _ in range(91)] == list(range(9, 100))
+
+
+def test_a_video_with_a_colon_in_its_name_plays(pilot, short_trace, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("2027-01-04T12:30:00.avi").symlink_to(short_trace / "camera_front.avi")
+    with open_camera("2027-01-04T12:30:00.avi", pilot.deployment.manifest.camera) as camera:
+        assert until(lambda: camera.take(1)).pixels.shape == (200, 320, 3)
 
 
 @pytest.mark.parametrize("ahead", [0.0, -90.0, 1.7e9])
