@@ -5,23 +5,24 @@ Each cached image is the model's view of the frame, inside a margin for views fr
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from ..runtime.arrays import Indices, Pixels
 from ..runtime.camera import VIEW_HEIGHT, VIEW_WIDTH, Camera
+from ..runtime.errors import TraceError
 from ..runtime.preprocess import preprocess, shrink
 from ..runtime.progress import Progress, silent
-from ..runtime.storage import cache_folder, staged_file
+from ..runtime.storage import cache_folder
+from .cache_files import SUFFIX, make_room, map_images, write_images
 from .jobs import Advance, run_jobs
 from .trace import VIDEO_FILE, Trace
 from .video import check_video_whole, read_frames
 
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
 
 
 class Margins(msgspec.Struct, frozen=True):
@@ -71,17 +72,24 @@ class FrameCache:
 
 
 def frame_caches(traces: Sequence[Trace], progress: Progress = silent) -> list[FrameCache]:
-    """Decodes the traces that are not cached yet, several at a time."""
+    """Decodes the traces that are not cached yet, or whose cache is damaged, several at a time."""
     entries = [_Entry.of(trace) for trace in traces]
-    missing = [entry for entry in entries if not entry.whole()]
+    images = {entry: map_images(entry.path, entry.shape) for entry in entries}
+    missing = [entry for entry in entries if images[entry] is None]
+    make_room(cache_folder("frames"), sum(math.prod(entry.shape) for entry in missing))
+
+    def decode(entry: _Entry, advance: Advance) -> None:
+        write_images(entry.path, _decoded(entry, advance))
+        images[entry] = map_images(entry.path, entry.shape)
+
     total = sum(len(entry.numbers) for entry in missing)
-    run_jobs(_decode, missing, "Decoding frames", total, progress)
-    return [
-        FrameCache(
-            np.asarray(np.memmap(entry.path, np.uint8, "r", shape=entry.shape)), entry.numbers
-        )
-        for entry in entries
-    ]
+    run_jobs(decode, missing, "Decoding frames", total, progress)
+    caches = []
+    for entry in entries:
+        if (mapped := images[entry]) is None:
+            raise TraceError(f"{entry.path} was spoilt as soon as it was written. Check the disk.")
+        caches.append(FrameCache(mapped, entry.numbers))
+    return caches
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,17 +106,13 @@ class _Entry:
         key = [_CACHE_FORMAT, trace.fingerprint, video.st_size, video.st_mtime_ns, trace.camera]
         name = hashlib.sha256(msgspec.json.encode(key) + numbers.tobytes()).hexdigest()[:32]
         shape = (len(numbers), *Margins.around(trace.camera).image_shape)
-        return cls(trace, numbers, shape, cache_folder("frames") / f"{name}.rgb")
-
-    def whole(self) -> bool:
-        return self.path.exists() and self.path.stat().st_size == math.prod(self.shape)
+        return cls(trace, numbers, shape, cache_folder("frames") / f"{name}{SUFFIX}")
 
 
-def _decode(entry: _Entry, advance: Advance) -> None:
+def _decoded(entry: _Entry, advance: Advance) -> Iterator[Pixels]:
     check_video_whole(entry.trace)
     camera = entry.trace.camera
     margins = Margins.around(camera)
-    with staged_file(entry.path) as partial, partial.open("wb") as file:
-        for frame in read_frames(entry.trace, entry.numbers):
-            file.write(cached_image(frame, camera, margins).data)
-            advance(1)
+    for frame in read_frames(entry.trace, entry.numbers):
+        yield cached_image(frame, camera, margins)
+        advance(1)

@@ -7,28 +7,42 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from ..runtime.arrays import Floats
 from ..runtime.errors import TraceError
 
+MAX_LINE = 1_000_000  # characters
 _SAMPLE_LINES = 50
 _RIGHT_UNIT = re.compile(r"\s*[(\[](s|m/s|rad/s)[)\]]$")
 _OTHER_NAMES = {"ros_time": "time", "timestamp": "time", "frame": "frame_num"}
+
+
+def bounded_lines(file: TextIO) -> Iterator[str]:
+    """A file with no line breaks, such as one padded with zeros, must not fill the memory."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+        if len(line) > MAX_LINE:
+            raise TraceError(
+                f"{file.name}, line {number}: it has over {MAX_LINE:,} characters. "
+                "Delete that line, or copy the file again."
+            )
+        yield line
 
 
 def read_rows(path: Path, errors: str = "strict") -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, with their line numbers."""
     try:
         with path.open(encoding="utf-8-sig", errors=errors, newline="") as file:
-            sample = list(itertools.islice(file, _SAMPLE_LINES))
+            text = bounded_lines(file)
+            sample = list(itertools.islice(text, _SAMPLE_LINES))
             # A comma comes last because it may be a decimal mark.
             separator = next(
                 (s for s in ";\t|" if 2 * sum(s in x for x in sample) > len(sample)), ","
             )
             # A power cut leaves runs of NUL, which spoil their line and no other.
-            lines = (re.sub("\0+", "?", line) for line in itertools.chain(sample, file))
+            lines = (re.sub("\0+", "?", line) for line in itertools.chain(sample, text))
             if separator == "," and _spaces_tell_commas_apart(sample):
                 separator, lines = ";", (line.replace(", ", ";") for line in lines)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -1,18 +1,21 @@
 """One recorded drive: when each frame was taken, and how the car was moving."""
 
+import glob
 import hashlib
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.camera import Camera, Vehicle
 from ..runtime.errors import TraceError
+from .avi import picture_numbers, read_stamps
 from .params import CAMERA_NAME, read_params
 from .tables import parse_number, read_rows, read_series
 
@@ -77,6 +80,21 @@ class Trace:
         return replace(self, camera=camera)
 
 
+def on_one_vehicle(traces: Sequence[Trace]) -> list[Trace]:
+    """With the vehicle that they share. One that names no steering units takes the others'."""
+    first = next((trace for trace in traces if trace.vehicle.steering_gain), traces[0])
+    unnamed = msgspec.structs.replace(
+        first.vehicle, steering_gain=None, steering_centre=0.0, steering_measures="angle"
+    )
+    for trace in traces:
+        if trace.vehicle not in (first.vehicle, unnamed):
+            raise TraceError(
+                f"{first.folder} and {trace.folder} describe different vehicles, or steering units. "
+                "Put the VEHICLE that the model will steer in every params.xml."
+            )
+    return [replace(trace, vehicle=first.vehicle) for trace in traces]
+
+
 def video_of(fingerprint: str) -> str:
     """The part of a fingerprint that stays the same when a trace's tables are edited."""
     return fingerprint.partition("-")[0]
@@ -92,7 +110,7 @@ def as_paths(places: Places) -> list[Path]:
 def find_traces(places: Places) -> list[Trace]:
     """Read each place, which is a trace or a folder of them at any depth."""
     traces: dict[str, Trace] = {}
-    for place in as_paths(places):
+    for place in (each for given in as_paths(places) for each in _matching(given)):
         if not place.is_dir():
             raise TraceError(f"{place} is not a folder. Name a trace, or a folder of traces.")
         folders = _trace_folders(place)
@@ -104,6 +122,14 @@ def find_traces(places: Places) -> list[Trace]:
             # A copy would put the same road in both training and validation.
             traces.setdefault(trace.fingerprint, trace)
     return list(traces.values())
+
+
+def _matching(place: Path) -> list[Path]:
+    """A pattern such as drives/* comes unexpanded from Python, or from between quotes."""
+    if place.exists():
+        return [place]
+    folders = (Path(name) for name in sorted(glob.glob(str(place))))  # noqa: PTH207  (it may be absolute)
+    return [folder for folder in folders if folder.is_dir()] or [place]
 
 
 def _trace_folders(place: Path) -> list[Path]:
@@ -126,13 +152,23 @@ def read_trace(folder: Path) -> Trace:
                 "add the file, or leave this folder out."
             )
     camera, vehicle = read_params(folder / PARAMS_FILE)
-    motion = read_motion(folder, vehicle.scale)
+    motion = _without_dropped(read_motion(folder, vehicle.scale), folder / VIDEO_FILE)
     with (folder / VIDEO_FILE).open("rb") as file:
         # Its start and its size are enough to tell videos apart, without reading hours of them.
         video = file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode()
     parts = (video, motion.times.tobytes() + motion.curvatures.tobytes())
     fingerprint = "-".join(hashlib.sha256(part).hexdigest()[:12] for part in parts)
     return Trace(folder, camera, vehicle, motion, fingerprint)
+
+
+def _without_dropped(motion: Motion, video: Path) -> Motion:
+    held = picture_numbers(*read_stamps(video), motion.frame_numbers, motion.times)
+    # Those past the end are no drops: reading them says that the video is cut short.
+    present = np.isin(motion.frame_numbers, held) | (motion.frame_numbers > held.max(initial=-1))
+    kept = replace(motion, usable=motion.usable & present)
+    if not kept.segments():
+        raise TraceError(f"{video} has dropped nearly all of the usable frames. Leave it out.")
+    return kept
 
 
 def read_motion(folder: Path, scale: float = 1.0) -> Motion:

@@ -1,37 +1,23 @@
 """Decoding a trace's video."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from ..runtime.arrays import Indices, Pixels
 from ..runtime.errors import FrameError, TraceError
 from ..runtime.preprocess import check_frame_size
+from .avi import open_avi, picture_numbers, read_stamps
 from .trace import FRAMES_FILE, PARAMS_FILE, VIDEO_FILE, Trace
-
-
-@contextlib.contextmanager
-def _opened(trace: Trace) -> Iterator[InputContainer]:
-    path = trace.folder / VIDEO_FILE
-    try:
-        # A file object and a fixed format: a playlist saved as .avi must not be followed.
-        with path.open("rb") as file, av.open(file, "r", format="avi") as container:
-            if not container.streams.video:
-                raise TraceError(f"{path} holds no video. Copy it again.")
-            yield container
-    except av.FFmpegError as problem:
-        raise TraceError(
-            f"{path} cannot be decoded as AVI: {problem.strerror}. Copy it again."
-        ) from None
 
 
 def check_video_whole(trace: Trace) -> None:
     """A reader skips over damage, which would pair every later frame with the wrong steering."""
-    with _opened(trace) as container:
+    with open_avi(trace.folder / VIDEO_FILE) as container:
         declared = container.streams.video[0].frames
         # By timestamp, not by count: a recorder writes an empty chunk for a frame that it dropped.
         stamps = (packet.dts for packet in container.demux(video=0) if not packet.is_corrupt)
@@ -44,25 +30,32 @@ def check_video_whole(trace: Trace) -> None:
 
 
 def read_frames(trace: Trace, numbers: Indices) -> Iterator[Pixels]:
-    """The RGB frames with these rising numbers."""
-    path, delivered = trace.folder / VIDEO_FILE, 0
-    with _opened(trace) as container:
+    """The RGB frames with these rising numbers. For a dropped one, the picture that stood before."""
+    path, motion = trace.folder / VIDEO_FILE, trace.motion
+    stamps, delay = read_stamps(path)
+    held = picture_numbers(stamps, delay, motion.frame_numbers, motion.times)
+    if not len(held) or numbers[-1] > held[-1]:
+        raise TraceError(
+            f"{path} is cut short: it ends after {held.max(initial=-1) + 1} frames, and {FRAMES_FILE} lists "
+            f"frame {numbers[-1]}. Copy the video again, or delete the later rows."
+        )
+    wanted, delivered = np.maximum(np.searchsorted(held, numbers, side="right") - 1, 0), 0
+    with open_avi(path) as container:
         converter = av.video.reformatter.VideoReformatter()
-        number, packets = _skip_to(container, int(numbers[0]))
+        place = -1
+        packets = container.demux(video=0) if delay else _from_key_frame(container, int(wanted[0]))
         for frame in (frame for packet in packets for frame in packet.decode()):
+            # By timestamp, since a decoder may pass over a packet. The last pictures have none.
+            place = place + 1 if frame.dts is None else int(stamps.searchsorted(frame.dts)) - delay
             if frame.is_corrupt:
-                raise TraceError(f"{path} is damaged at frame {number}. Copy it again.")
-            if number == numbers[delivered]:
+                break
+            while place >= wanted[delivered]:
                 _check_size(trace, frame.width, frame.height)
                 yield converter.reformat(frame, format="rgb24").to_ndarray()
                 delivered += 1
-                if delivered == len(numbers):
+                if delivered == len(wanted):
                     return
-            number += 1
-    raise TraceError(
-        f"{path} is cut short: it ends after {number} frames, and {FRAMES_FILE} lists frame "
-        f"{numbers[-1]}. Copy the video again, or delete the later rows."
-    )
+    raise TraceError(f"{path} is damaged at or before frame {numbers[delivered]}. Copy it again.")
 
 
 def _check_size(trace: Trace, width: int, height: int) -> None:
@@ -75,16 +68,11 @@ def _check_size(trace: Trace, width: int, height: int) -> None:
         ) from None
 
 
-def _skip_to(container: InputContainer, wanted: int) -> tuple[int, Iterator["av.Packet[Any]"]]:
-    """The number of the last key frame up to `wanted`, and the packets from it on."""
-    packets = container.demux(video=0)
-    if container.streams.video[
-        0
-    ].codec_context.has_b_frames:  # packets are not in the frames' order
-        return 0, packets
-    first, kept = 0, list["av.Packet[Any]"]()
-    for number, packet in enumerate(itertools.islice(packets, wanted + 1)):
+def _from_key_frame(container: InputContainer, wanted: int) -> Iterator["av.Packet[Any]"]:
+    """The packets from the last key frame up to the packet `wanted` on."""
+    packets, kept = container.demux(video=0), list["av.Packet[Any]"]()
+    for packet in itertools.islice(packets, wanted + 1):
         if packet.is_keyframe:
-            first, kept = number, []
+            kept = []
         kept.append(packet)
-    return first, itertools.chain(kept, packets)
+    return itertools.chain(kept, packets)

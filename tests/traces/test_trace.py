@@ -157,7 +157,7 @@ def test_a_truncated_video_leaves_no_cache(trace_copy, tmp_path, monkeypatch, ke
         return
     with pytest.raises(TraceError, match=rf"camera_front\.avi.*{message}"):
         cache_of(read_trace(trace_copy))
-    assert not list((tmp_path / "cache" / "frames").iterdir())
+    assert not list(tmp_path.glob("cache/frames/*"))
 
 
 def test_a_video_is_decoded_once_and_again_if_it_changes(trace_copy, tmp_path, monkeypatch):

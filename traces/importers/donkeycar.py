@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...runtime.errors import TraceError
+from ..tables import bounded_lines
 from .log import BROKEN_LINE, Log, Row, of_image_files, timed
 from .options import ImportOptions
 from .pictures import inside, locator, own_files
@@ -113,8 +114,9 @@ def _texts(tub: Path) -> Iterator[tuple[int | None, bytes]]:
         if match := _V1_RECORD.fullmatch(path.name):
             yield int(match[1]), path.read_bytes()
         elif path.suffix == ".catalog":
-            with path.open("rb") as file:
-                yield from ((None, line) for line in file if line.strip())
+            with path.open(encoding="latin-1") as file:  # bytes, so that damage spoils one line
+                lines = (line.encode("latin-1") for line in bounded_lines(file))
+                yield from ((None, line) for line in lines if line.strip())
 
 
 def _deleted(tub: Path) -> set[int]:

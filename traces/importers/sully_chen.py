@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..tables import parse_number
+from ..tables import bounded_lines, parse_number
 from .log import BROKEN_LINE, Log, Row, of_image_files, timed
 from .options import ImportOptions
 from .pictures import locator
@@ -22,7 +22,7 @@ _LINE = re.compile(r"(\S*?(\d+)\.jpg) +(-?\d+(?:[.,]\d+)?)(?:[,;] ?(\d{4}-.+:\d\
 
 def _lines(path: Path) -> Iterator[re.Match[str] | None]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        yield from (_LINE.fullmatch(line.strip()) for line in file if line.strip())
+        yield from (_LINE.fullmatch(line.strip()) for line in bounded_lines(file) if line.strip())
 
 
 def recognise(source: Path) -> Path | None:

@@ -11,6 +11,7 @@ from av.container import InputContainer
 
 from ...runtime.arrays import Pixels
 from ...runtime.errors import SettingError, TraceError
+from ..avi import frames_elapsed
 from .log import Log, Row, of_image_files, series, timed
 from .options import TIME_UNITS, ImportOptions
 from .pictures import IMAGE_SUFFIXES, last_number, locator, own_files, subfolders
@@ -137,6 +138,16 @@ def _stamps(video: Path) -> tuple[list[int], float]:
         return sorted(stamp or 0 for stamp in stamps), float(stream.time_base)
 
 
+def _frame_numbers(video: Path, stamps: list[int], rows: list[Row]) -> list[int]:
+    """Each picture's number in the table, which may or may not count the frames that were dropped."""
+    listed = [int(row.image) for row in rows if row.image.isdecimal()] or range(len(rows))
+    extent = max(listed, default=0) + (0 in listed)
+    # AVI numbers its frames itself. Elsewhere, only a table with too many frames shows it.
+    if extent > len(stamps) or (video.suffix.lower() == ".avi" and extent != len(stamps)):
+        return list(frames_elapsed(np.array(stamps)).tolist())
+    return list(range(len(stamps)))
+
+
 def _of_video(
     video: Path,
     table: Table,
@@ -148,25 +159,27 @@ def _of_video(
     stamps, tick = _stamps(video)
     if not (tick or options.rate or table.has("time")):
         raise SettingError(f"Neither {video} nor {table.path} has times. Give --rate.")
-    elapsed = [
-        number / options.rate if options.rate else (stamp - stamps[0]) * tick
-        for number, stamp in enumerate(stamps)
-    ]
+    held = _frame_numbers(video, stamps, rows)
+    elapsed = {
+        number: number / options.rate if options.rate else (stamp - stamps[0]) * tick
+        for number, stamp in zip(held, stamps, strict=True)
+    }
+    count = max(held, default=-1) + 1
     notes = []
     if options.video_start is not None and (options.rate or not (tick and table.has("time"))):
         raise SettingError(
             "--video-start needs times in both the table and the video, and no --rate."
         )
-    if options.video_start is None and (table.has("image") or len(rows) == len(stamps)):
+    if options.video_start is None and (table.has("image") or len(rows) == count):
         if table.has("image"):
             numbers = [int(row.image) if row.image.isdecimal() else -1 for row in rows]
-            first = int(0 not in numbers and max(numbers) == len(stamps))
+            first = int(0 not in numbers and max(numbers) == count)
             notes.append(f"Its frame numbers are taken to count from {first}.")
             rows = [
                 row._replace(number=number - first)
                 for row, number in zip(rows, numbers, strict=True)
             ]
-        listed = [row for row in rows if 0 <= row.number < len(stamps)]
+        listed = [row for row in rows if row.number in elapsed]
         skipped["rows with no frame"] += len(rows) - len(listed)
         if not table.has("time"):
             listed = [row._replace(time=elapsed[row.number]) for row in listed]
@@ -174,13 +187,15 @@ def _of_video(
         times = {row.number: row.time for row in rows}
     elif options.video_start is not None:
         rows = timed(rows, table.path, None, skipped)
-        times = dict(enumerate(options.video_start * time_unit + each for each in elapsed))
+        start = options.video_start * time_unit
+        times = {number: start + seconds for number, seconds in elapsed.items()}
     else:
         raise SettingError(
             f"{table.path} has {len(rows)} rows for {len(stamps)} frames. Add a column of frame "
             "numbers, or give --video-start: the first frame's time on the table's clock."
         )
-    frames = _frames(video, stamps if tick else [], times)
+    by_place = {place: times[number] for place, number in enumerate(held) if number in times}
+    frames = _frames(video, stamps if tick else [], by_place)
     return Log(
         "video with a CSV",
         ImportOptions(),

@@ -1,0 +1,62 @@
+"""Which picture of a video is which frame. A recorder leaves a gap for a frame that it dropped."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from ..runtime.arrays import Floats, Indices
+from ..runtime.errors import TraceError
+from ..runtime.pacing import OVERDUE
+
+
+@contextlib.contextmanager
+def open_avi(path: Path) -> Iterator[InputContainer]:
+    try:
+        # A file object and a fixed format: a playlist saved as .avi must not be followed.
+        with path.open("rb") as file, av.open(file, "r", format="avi") as container:
+            if not container.streams.video:
+                raise TraceError(f"{path} holds no video. Copy it again.")
+            yield container
+    except av.FFmpegError as problem:
+        raise TraceError(
+            f"{path} cannot be decoded as AVI: {problem.strerror}. Copy it again."
+        ) from None
+
+
+def frames_elapsed(stamps: Indices) -> Indices:
+    """For each rising timestamp, the frames since the first, dropped ones included."""
+    gaps = np.diff(stamps)
+    usual = max(np.median(gaps), 1) if len(gaps) else 1
+    return np.cumsum([0, *np.maximum(np.round(gaps / usual), 1)], dtype=np.int64)[: len(stamps)]
+
+
+def read_stamps(path: Path) -> tuple[Indices, int]:
+    """Each packet's timestamp, and how many packets late the decoder gives their pictures."""
+    with open_avi(path) as container:
+        stream = container.streams.video[0]
+        stamps = [entry.timestamp for entry in stream.index_entries]
+        if not (stamps and 0 < stream.frames <= stamps[-1] + 1):  # it was never given an index
+            stamps = [each.dts for each in container.demux(stream) if each.dts is not None]
+        return np.array(stamps, np.int64), stream.codec_context.reorder_depth
+
+
+def picture_numbers(stamps: Indices, delay: int, listed: Indices, times: Floats) -> Indices:
+    """Each picture's frame number, for a table that has the frames `listed` at those `times`."""
+    counted = np.arange(len(stamps))
+    if len(stamps) < delay + 2:
+        return counted
+    # With reordering, a gap lies as many packets late as the pictures come.
+    shown = np.append(stamps[delay:], stamps[-1] + (stamps[1] - stamps[0]) * (counted[:delay] + 1))
+    numbers = stamps[0] + frames_elapsed(shown)
+    if listed[-1] > numbers[-1]:  # most frames were dropped, so a tick is a frame
+        return np.asarray(stamps[0] + shown - shown[0])
+    # A table that counts only the frames that were kept has the same gaps in its times.
+    before_gap = np.flatnonzero(np.diff(numbers) > 1)
+    before_gap = before_gap[np.isin(before_gap, listed) & np.isin(before_gap + 1, listed)]
+    pauses = np.diff(times)[np.searchsorted(listed, before_gap)]
+    period = np.median(np.diff(times) / np.diff(listed))
+    return counted if 2 * np.sum(pauses > OVERDUE * period) > len(pauses) else numbers
