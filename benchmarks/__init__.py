@@ -2,6 +2,7 @@
 
 from .closed_loop import Drive, DriveResult, drive
 from .latency import LatencyResult, measure_latency
+from .release import ReleaseCheck, check_release
 from .report import write_report
 from .target import open_target
 
@@ -9,6 +10,8 @@ __all__ = [
     "Drive",
     "DriveResult",
     "LatencyResult",
+    "ReleaseCheck",
+    "check_release",
     "drive",
     "measure_latency",
     "open_target",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from ..runtime.arrays import Floats, Indices
+from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.driver import Driver
 from ..runtime.errors import SettingError, TraceError
 from ..runtime.manifest import Manifest
@@ -31,11 +31,11 @@ from ..sim_bridge import (
 )
 from ..sim_bridge.policies import Tick
 from ..sim_bridge.real_vista import VistaSimulator
+from ..sim_bridge.repeats import distinct_road, trained_on
 from ..sim_bridge.scores import Unfamiliar, score_unfamiliar
 from ..traces import Places, find_traces
 from ..traces.roads.conditions import CONDITIONS
 from ..traces.roads.plan import read_plan
-from ..traces.trace import video_of
 from .target import Measured
 
 RECORDED = "recorded"  # the condition of a trace that was not generated
@@ -59,7 +59,9 @@ class ControlledScore(Score, frozen=True, kw_only=True):
 class DriveResult(ControlledScore, frozen=True, kw_only=True):
     conditions: dict[str, ControlledScore]
     statuses: dict[str, int]  # of the commands
-    trained_on_share: float  # of the road; above zero, the score flatters the model
+    trained_on_share: float  # of the road driven; above zero, the score flatters the model
+    too_short_metres: float = 0.0  # in stretches that no episode fits on
+    too_short_traces: tuple[str, ...] = ()  # those with no other stretch
     steps_per_second: float  # through the driver
     simulator_steps_per_second: float  # rendering and stepping alone
     model: Measured
@@ -68,6 +70,29 @@ class DriveResult(ControlledScore, frozen=True, kw_only=True):
     seed: int
     simulator: str
     outside_share: float | None  # of VISTA's views, how much lay outside the recording
+
+    def doubts(self) -> list[str]:
+        """What a reader should know before trusting the score."""
+        doubts = []
+        if self.trained_on_share:
+            doubts.append(
+                f"{max(self.trained_on_share, 0.01):.0%} of the road driven was used in training, "
+                "which flatters the score. Use other traces, or --held-out."
+            )
+        if self.too_short_metres:
+            names = ", ".join(self.too_short_traces)
+            doubts.append(
+                f"{self.too_short_metres:,.0f} m lie in stretches too short for an episode, and were "
+                f"not driven{f', among them all of {names}' if names else ''}. "
+                "A shorter --length reaches more."
+            )
+        if not self.controls.straight:
+            doubts.append(
+                "A car that never steers does not crash here, so these episodes prove little."
+            )
+        if self.controls.expert:
+            doubts.append(f"Even the expert crashes in {self.controls.expert} of these episodes.")
+        return doubts
 
 
 @dataclass(frozen=True)
@@ -78,6 +103,7 @@ class Drive:
     road: Road
     outcomes: Outcomes
     episodes: dict[str, Indices]  # by condition
+    unsteered: Outcomes  # of the car that never steers
 
 
 def drive(
@@ -100,7 +126,7 @@ def drive(
     one of `SIMULATORS`.
     """
     manifest = driver.deployment.manifest
-    road = _road(traces, manifest, held_out)
+    road = _road(traces, manifest, held_out, progress)
     rules = rules or EpisodeRules.of(road.vehicle)
     conditions = _stretch_conditions(road)
     names = [name for name in (*CONDITIONS, RECORDED) if name in conditions]
@@ -144,11 +170,20 @@ def drive(
         name: np.flatnonzero(driven_in == name) for name in names if name in driven_in
     }
     overall = controlled(np.arange(len(driven_in)))
+    too_short = road.ends - road.starts <= rules.road_needed(road.vehicle)
+    drivable = {road.stretches[index].trace for index in np.flatnonzero(~too_short)}
+    seen = trained_on(road, manifest.provenance, progress)
     result = DriveResult(
         **msgspec.structs.asdict(overall),
         conditions={name: controlled(chosen) for name, chosen in by_condition.items()},
         statuses=dict(policy.statuses),
-        trained_on_share=0.0 if held_out else _trained_on_share(road, manifest),
+        trained_on_share=float(seen[_frames_driven(road, outcomes)].mean()),
+        too_short_metres=float(np.sum((road.ends - road.starts)[too_short])),
+        too_short_traces=tuple(
+            trace.folder.resolve().name
+            for trace in road.traces
+            if trace.fingerprint not in drivable
+        ),
         steps_per_second=overall.steps / seconds,
         simulator_steps_per_second=simulator_speed,
         model=Measured.of(driver.deployment),
@@ -158,7 +193,7 @@ def drive(
         simulator=sim,
         outside_share=outside_share,
     )
-    return Drive(result, road, outcomes, by_condition)
+    return Drive(result, road, outcomes, by_condition, controls[1])
 
 
 def _stretch_conditions(road: Road) -> "np.ndarray[tuple[int], np.dtype[np.str_]]":
@@ -202,14 +237,14 @@ def _simulator_speed(simulator: Simulator, starts: Placement, rules: EpisodeRule
     return float(np.isfinite(outcomes.distances).sum() / (time.perf_counter() - started))
 
 
-def _road(places: Places, manifest: Manifest, held_out: bool) -> Road:
+def _road(places: Places, manifest: Manifest, held_out: bool, progress: Progress) -> Road:
     traces = find_traces(places)
     if manifest.trained:
         traces = [
             replace(trace.seen_by(manifest.camera), vehicle=manifest.vehicle) for trace in traces
         ]
     if not held_out:
-        return Road(traces)
+        return distinct_road(traces, progress)
     given = {trace.fingerprint for trace in traces}
     stretches = [stretch for stretch in manifest.provenance.validation if stretch.trace in given]
     if not stretches:
@@ -220,12 +255,9 @@ def _road(places: Places, manifest: Manifest, held_out: bool) -> Road:
     return Road(traces, stretches)
 
 
-def _trained_on_share(road: Road, manifest: Manifest) -> float:
-    videos = np.array([video_of(trace.fingerprint) for trace in road.traces])
-    seen = np.isin(videos, list(map(video_of, manifest.provenance.traces)))[road.trace_index]
-    for stretch in manifest.provenance.validation:
-        within = (road.frame_numbers >= stretch.first_frame) & (
-            road.frame_numbers <= stretch.last_frame
-        )
-        seen &= ~(within & (videos == video_of(stretch.trace))[road.trace_index])
-    return float(seen.mean())
+def _frames_driven(road: Road, outcomes: Outcomes) -> Mask:
+    starts, driven = outcomes.starts.distance, np.zeros(len(road.distances), bool)
+    ends = starts + np.nanmax(outcomes.distances, axis=1, initial=0)
+    for first, last in zip(road.nearest_frames(starts), road.nearest_frames(ends), strict=True):
+        driven[first : last + 1] = True
+    return driven

@@ -1,5 +1,7 @@
 """One picture of a trace: what the model will see, where the car went, and whether the two agree."""
 
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,18 @@ from ..traces.video import read_frames
 ROWS, COLUMNS = 2, 3
 _REACH, _HALF_WIDTH = 40.0, 0.8  # m, for a road car
 _PATH, _REGION, _SEEN = "#28c8ff", "#ffd400", "#d55e00"
+
+
+def sheet_names(traces: Sequence[Trace], places: Sequence[Path]) -> list[str]:
+    """After each trace's path below the place that was named, and all different."""
+    names: dict[str, str] = {}  # by their lower case, since some disks ignore case
+    for trace in traces:
+        above = next((each for each in places if trace.folder.is_relative_to(each)), trace.folder)
+        stem = "-".join(trace.folder.relative_to(above).parts) or trace.folder.resolve().name
+        candidates = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
+        name = next(each for each in candidates if each.lower() not in names)
+        names[name.lower()] = name
+    return list(names.values())
 
 
 def write_sheet(trace: Trace, seen: SeenTurning, path: Path) -> None:

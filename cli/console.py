@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     from ..runtime.progress import Progress
 
+CHECK_FAILED = 3  # exit status; 1 and 2 are errors
 _LOG_INTERVAL = 10.0  # s between progress lines where there is no terminal to draw on
 
 # No markup: paths and names are the user's text.
@@ -34,7 +34,7 @@ def show_notes() -> None:
 
 
 def print_json(document: object) -> None:
-    sys.stdout.write(msgspec.json.format(msgspec.json.encode(document)).decode() + "\n")
+    print(msgspec.json.format(msgspec.json.encode(document)).decode())
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

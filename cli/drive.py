@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from typer import BadParameter, Exit, Option
 
-from .console import errors, print_json, progress_bars
+from .console import CHECK_FAILED, errors, print_json, progress_bars
 from .drive_summary import (
     describe_breaking_points,
     describe_comparison,
     describe_drive,
+    describe_release,
     warn_if_weak,
 )
 from .options import (
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
     from ..runtime.progress import Progress
     from ..sim_bridge import EpisodeRules
 
-TOO_MANY_CRASHES = 3  # exit status; 1 and 2 are errors
 _MEASURED, _TIMED_FRAMES = "measured", 150
 _timing = functools.partial(Option, rich_help_panel="Time in the loop")
 _stress = functools.partial(Option, rich_help_panel="A spoilt picture")
@@ -89,7 +89,8 @@ def drive(
         "degrade.png"
     ),
     max_crash_rate: Annotated[
-        float | None, _release(min=0, max=1, help="Exit with status 3 above this share.")
+        float | None,
+        _release(min=0, max=1, help="Exit with status 3 unless departures are shown to be rarer."),
     ] = None,
     against: Annotated[
         str | None, _release(metavar="BUNDLE|URL", help="Drive this too, on the same episodes.")
@@ -207,24 +208,23 @@ def _degrade(
 def _conclude(
     drives: list["Drive"], against: str, as_json: bool, max_crash_rate: float | None
 ) -> None:
+    from ..benchmarks import check_release
     from ..benchmarks.comparison import compare
 
     result, paired = drives[0].result, compare(*drives) if len(drives) > 1 else None
+    check = None if max_crash_rate is None else check_release(drives[0], max_crash_rate)
     for driven in drives:
         warn_if_weak(driven.result)
     if as_json:
-        print_json(msgspec.structs.asdict(result) | ({"against": paired} if paired else {}))
+        extras = {"against": paired, "release_check": check}
+        print_json(
+            msgspec.structs.asdict(result) | {name: part for name, part in extras.items() if part}
+        )
     else:
         describe_drive(result)
         if paired:
             describe_comparison(paired, against)
-    if max_crash_rate is None:
-        return
-    failure = ""
-    if not result.crashes / result.episodes <= max_crash_rate:
-        failure = f"{result.crashes} of {result.episodes} episodes crashed, over {max_crash_rate:g}"
-    elif result.statuses.keys() <= {"dropped", "fault"}:
-        failure = "the model never steered"
-    if failure:
-        errors.print(f"The release check failed: {failure}.", style="red")
-        raise Exit(TOO_MANY_CRASHES)
+    if check:
+        describe_release(check)
+        if not check.passed:
+            raise Exit(CHECK_FAILED)

@@ -5,26 +5,24 @@ from typing import TYPE_CHECKING
 from .console import errors, print_table, results
 
 if TYPE_CHECKING:
-    from ..benchmarks import DriveResult
+    from ..benchmarks import DriveResult, ReleaseCheck
     from ..benchmarks.comparison import Comparison
     from ..benchmarks.degrade import DegradeResult
 
 
 def warn_if_weak(result: "DriveResult") -> None:
-    doubts = []
-    if result.trained_on_share:
-        doubts.append(
-            f"{result.trained_on_share:.0%} of this road was used in training, which flatters the "
-            "score. Use other traces, or --held-out."
-        )
-    if not result.controls.straight:
-        doubts.append(
-            "A car that never steers does not crash here, so these episodes prove little."
-        )
-    if result.controls.expert:
-        doubts.append(f"Even the expert crashes in {result.controls.expert} of these episodes.")
-    for doubt in doubts:
+    for doubt in result.doubts():
         errors.print(doubt, style="yellow")
+
+
+def describe_release(check: "ReleaseCheck") -> None:
+    if check.passed:
+        errors.print(
+            f"The release check passed: the rate of departures is at most {check.highest_rate:.3g}, "
+            f"from {check.episodes} episodes that need steering."
+        )
+    else:
+        errors.print("\n  ".join(["The release check failed.", *check.failures]), style="red")
 
 
 def describe_drive(result: "DriveResult") -> None:

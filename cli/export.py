@@ -4,9 +4,9 @@ import enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
-from .console import errors, print_json, progress_bars
+from .console import CHECK_FAILED, errors, print_json, progress_bars
 from .export_summary import describe_bundle
 from .options import Json
 
@@ -124,6 +124,8 @@ def export(
         )
     else:
         describe_bundle(bundle)
+    if bundle.manifest.crashes_mostly:
+        raise Exit(CHECK_FAILED)
 
 
 def _export_run(

@@ -14,15 +14,11 @@ def describe_bundle(bundle: "Bundle") -> None:
     manifest = bundle.manifest
     if manifest.trained:
         headings = ("variant", "gate", "RMS error", "largest", "crashes (float32's)")
-        print_table(headings, [_row(variant) for variant in manifest.variants])
+        verdict = "crashes" if manifest.crashes_mostly else "passed"
+        print_table(headings, [_row(variant, verdict) for variant in manifest.variants])
     for variant in manifest.variants:
-        paired = variant.evidence and variant.evidence.closed_loop
         if variant.rejected:
             results.print(f"{variant.name} is left out: {variant.rejected}.")
-        elif paired and not paired.informative:
-            results.print(
-                f"{variant.name}: float32 crashes in most episodes, so they prove nothing."
-            )
     for engine in manifest.engines:
         results.print(_about(engine))
     if manifest.engines:
@@ -31,13 +27,18 @@ def describe_bundle(bundle: "Bundle") -> None:
             "builds its own. Either way, one must pass the probes on that GPU before it steers."
         )
     folder = shlex.quote(str(bundle.folder))
-    results.print(
-        f"Wrote {folder}. Next: steerline {'serve' if manifest.trained else 'bench'} {folder}"
-    )
+    if manifest.crashes_mostly:
+        results.print(
+            f"Wrote {folder}, but it cannot drive. Train for longer or on more road, or watch it "
+            f"crash: steerline drive {folder} --traces DIR --held-out --report report.html"
+        )
+    else:
+        command = "serve" if manifest.trained else "bench"
+        results.print(f"Wrote {folder}. Next: steerline {command} {folder}")
 
 
-def _row(variant: "Variant") -> list[str]:
-    row = [variant.name, "failed" if variant.rejected else "passed"]
+def _row(variant: "Variant", verdict: str) -> list[str]:
+    row = [variant.name, "failed" if variant.rejected else verdict]
     if variant.evidence is None:
         return [variant.name, "not run"]
     error, paired = variant.evidence.error, variant.evidence.closed_loop

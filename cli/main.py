@@ -26,7 +26,7 @@ from . import (
     train,
 )
 from .console import errors, show_notes
-from .options import WithBareRay
+from .options import Lenient
 
 _EXTRAS = {
     **dict.fromkeys(
@@ -45,7 +45,7 @@ def _program(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Ty
         help=summary, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
     )
     for name, command in commands.items():
-        app.command(name, cls=WithBareRay)(command)
+        app.command(name, cls=Lenient)(command)
     return app
 
 
@@ -67,6 +67,11 @@ def _explain(error: Exception) -> str | None:
 
     if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
         return str(MissingExtraError(error.name, _EXTRAS[error.name]))
+    if isinstance(error, UnicodeEncodeError) and "surrogates" in error.reason:
+        name = error.object[max(error.start - 60, 0) : error.end + 20]
+        return f"A name is not in UTF-8: {name!r}. Rename that file or folder."
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Stop other programs, or ask for less at once."
     if isinstance(error, OSError) and error.strerror:
         return (
             f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and disk."

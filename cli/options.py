@@ -14,15 +14,41 @@ def png_path(path: Path | None) -> Path | None:
     return path
 
 
-class WithBareRay(TyperCommand):
-    """Lets --ray stand without its address, which Typer has no way to say."""
+class Lenient(TyperCommand):
+    """Takes what Typer has no way to say: --ray with no address, and --traces with several."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         filled = [
             "--ray=local" if given == "--ray" and following.startswith("-") else given
             for given, following in zip(args, [*args[1:], "-"], strict=False)
         ]
-        return super().parse_args(ctx, filled)
+        further = _further_traces(filled)
+        if further and self._lacks_argument(ctx, _spelt_out(filled, further)):
+            further.popitem()  # as in `drive --traces DIR BUNDLE`
+        return super().parse_args(ctx, _spelt_out(filled, further))
+
+    def _lacks_argument(self, ctx: Any, args: list[str]) -> bool:
+        given = self.make_parser(ctx).parse_args(args)[0]
+        arguments = (each for each in self.params if each.param_type_name == "argument")
+        return any(not isinstance(given.get(str(each.name)), str) for each in arguments)
+
+
+def _further_traces(args: list[str]) -> dict[int, str]:
+    """The places of what a shell made of `--traces drives/*`, after the first, and their option."""
+    further, option, values = {}, "", 0
+    for place, given in enumerate(args):
+        if given.startswith("-"):
+            option, joined, _ = given.partition("=")
+            values = len(joined)
+        else:
+            values += 1
+            if values > 1 and option in ("--traces", "--test-traces"):
+                further[place] = option
+    return further
+
+
+def _spelt_out(args: list[str], further: dict[int, str]) -> list[str]:
+    return [f"{further[at]}={given}" if at in further else given for at, given in enumerate(args)]
 
 
 Ray = Annotated[
@@ -31,7 +57,7 @@ Ray = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Traces = Annotated[
-    list[Path], Option(metavar="DIR", help="A trace, or a folder of them. May be repeated.")
+    list[Path], Option(metavar="DIR", help="Traces, or folders of them: one or several.")
 ]
 Target = Annotated[
     str,

@@ -13,26 +13,26 @@ if TYPE_CHECKING:
 
 
 def show(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A trace, or a folder of them.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR", help="Traces, or folders of them.")],
     sheets: Annotated[Path, Option(metavar="DIR", help="Where each trace's picture goes.")] = Path(
         "sheets"
     ),
     as_json: Json = False,
 ) -> None:
     """Draw each trace, and check its steering against the motion of its picture."""
-    from ..benchmarks.contact_sheet import write_sheet
+    from ..benchmarks.contact_sheet import sheet_names, write_sheet
     from ..sim_bridge import Road
     from ..traces import find_traces
     from ..traces.motion_check import judge, see_turning
     from ..traces.video import check_video_whole
 
     shown, usable = [], 0
-    for trace in find_traces(folder):
+    traces = find_traces(folders)
+    for trace, name in zip(traces, sheet_names(traces, folders), strict=True):
         check_video_whole(trace)
         with progress_bars() as progress:
             seen = see_turning(trace, progress)
         road, check = Road([trace]), judge(trace, seen)
-        name = "-".join(trace.folder.relative_to(folder).parts) or folder.resolve().name
         write_sheet(trace, seen, sheet := sheets / f"{name}.png")
         frames, drives = len(road.distances), len(road.stretches)
         usable += frames

@@ -1,6 +1,7 @@
 """Assembling a bundle."""
 
 import contextlib
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +17,12 @@ from ..runtime.arrays import Floats, Pixels
 from ..runtime.bundle import Bundle, read_manifest
 from ..runtime.camera import VIEW_SHAPE, Camera, Vehicle, wide_camera
 from ..runtime.errors import BundleError
+from ..runtime.limits import Limits
 from ..runtime.manifest import MANIFEST_FILE, MODEL_FILE, PROBES_FILE, Manifest, Provenance, Variant
 from ..runtime.progress import Progress, silent
-from ..runtime.safety import Limits
 from ..runtime.storage import checksum, staged_folder, write_document
 from ..sim_bridge import Road
+from ..sim_bridge.repeats import distinct_road, landmarks_of
 from ..traces import Places, find_traces
 from ..traces.params import read_params
 from ..train import Recipe, Run, named_recipe
@@ -46,6 +48,8 @@ _GPU_VARIANTS = (
     Variant("int8", "model.int8-symmetric.onnx", symmetric=True),
 )
 _LIBRARIES = ("steerline", "torch", "timm", "onnx", "openvino")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,15 @@ def export_run(
     settings = run.settings
     with _staged_bundle(Path(out)) as folder:
         network, found = run.network(), run.traces(traces)
+        roads = Road(found, settings.training), Road(found, settings.validation)
         provenance = msgspec.structs.replace(
             _provenance(settings.architecture, network.parameter_count(), settings.recipe),
             steps_trained=run.history()[-1].step,
             checkpoint=run.checksum(),
             teacher=settings.teacher,
             traces={trace.fingerprint: trace.folder.name for trace in found},
+            landmarks=landmarks_of(roads[0], progress),
         )
-        roads = Road(found, settings.training), Road(found, settings.validation)
         source = _Source(
             "PyTorch",
             "Check that its loss converged.",
@@ -94,6 +99,7 @@ def export_run(
             provenance,
         )
         manifest = _gated(source, folder, roads, settings.recipe, gate_bfloat16, tensorrt, progress)
+        _check_no_worse(manifest, Path(out))
     return Bundle(Path(out), manifest)
 
 
@@ -116,7 +122,7 @@ def export_onnx(
     network = ForeignNetwork(Path(model), conventions, vehicle)
     with _staged_bundle(Path(out)) as folder:
         found = [replace(trace.seen_by(camera), vehicle=vehicle) for trace in find_traces(traces)]
-        calibration, validation = split_road(Road(found))
+        calibration, validation = split_road(distinct_road(found, progress))
         provenance = _provenance(f"onnx:{Path(model).stem}", network.parameters, conventions)
         source = _Source(
             str(model),
@@ -127,6 +133,7 @@ def export_onnx(
         )
         roads = Road(found, calibration), Road(found, validation)
         manifest = _gated(source, folder, roads, named_recipe(), gate_bfloat16, tensorrt, progress)
+        _check_no_worse(manifest, Path(out))
     return Bundle(Path(out), manifest)
 
 
@@ -218,6 +225,25 @@ def export_untrained(
             progress,
         )
     return Bundle(Path(out), manifest)
+
+
+def _check_no_worse(new: Manifest, out: Path) -> None:
+    """A model that cannot drive may be written for study, but never over one that can."""
+    if not (new.gate_episodes and new.crashes_mostly):
+        return
+    crashes = (
+        f"The model crashes in {new.gate_episodes.float32_crashes} of the gate's "
+        f"{new.gate_episodes.episodes} episodes"
+    )
+    earlier = None
+    with contextlib.suppress(BundleError):
+        earlier = read_manifest(out)
+    if earlier and earlier.trained and not earlier.crashes_mostly:
+        raise BundleError(
+            f"{crashes}, so the bundle in {out} is kept. To look into the new model, name a new "
+            "folder with --out."
+        )
+    _log.warning("%s. Do not deploy it.", crashes)
 
 
 def _staged_bundle(out: Path) -> contextlib.AbstractContextManager[Path]:

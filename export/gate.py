@@ -100,10 +100,10 @@ class Gate:
     def judge_float32(self, original: Floats) -> Variant:
         """`original` holds the network's own answers to the first views."""
         error = OutputError.between(self.reference[: len(original)], original)
-        evidence = Evidence(BulkEngine.name, len(original), error)
-        return Variant(
-            "float32", self._draft.variant("float32").file, evidence, error.objection("float32")
-        )
+        objection = error.objection("float32")
+        paired = None if objection else self._paired(self._float32_score)
+        evidence = Evidence(BulkEngine.name, len(original), error, paired)
+        return Variant("float32", self._draft.variant("float32").file, evidence, objection)
 
     def judge(self, variant: Variant, rival: Variant | None = None) -> Variant:
         """With a `rival` that passed and runs faster, a long check is saved by leaving `variant` out."""
@@ -124,17 +124,20 @@ class Gate:
             precision, outputs, np.stack([self.reference, self.novelties])
         ):
             return judged(Evidence(BulkEngine.name, VIEWS, error), objection)
-        baseline, result = self._float32_score, self._drive(engine)
-        paired = PairedEpisodes(
+        paired = self._paired(self._drive(engine))
+        return judged(
+            Evidence(BulkEngine.name, VIEWS, error, paired),
+            closed_loop_objection(paired, self._draft.vehicle.scale),
+        )
+
+    def _paired(self, result: Score) -> PairedEpisodes:
+        baseline = self._float32_score
+        return PairedEpisodes(
             episodes=EPISODES,
             float32_crashes=baseline.crashes,
             crashes=result.crashes,
             offset_rise=result.mean_offset - baseline.mean_offset,
             informative=2 * baseline.crashes <= EPISODES,
-        )
-        return judged(
-            Evidence(BulkEngine.name, VIEWS, error, paired),
-            closed_loop_objection(paired, self._draft.vehicle.scale),
         )
 
     def _outrun(self, engine: Engine, rival: Variant) -> bool:

@@ -17,6 +17,7 @@ from ..runtime.progress import Progress
 from ..train.machine import mixed_precision
 from ..train.models import SteeringNetwork
 from ..train.samples import Samples
+from ..train.threads import shared_cores
 
 VIEWS = 2048  # of training, and half as many of each kind of validation
 MAX_FEATURES = 128  # of the channels, so that a large model pays no more
@@ -62,11 +63,13 @@ def calibrated(
     def described(batches: Iterable[Pixels | Tensor]) -> Floats:
         nonlocal done
         parts = []
-        for views in batches:
-            with torch.no_grad(), mixed_precision(torch.device("cpu")):
-                parts.append(scored.describe(torch.as_tensor(views))[1].numpy())
-            done += len(views)
-            progress("Calibrating novelty", min(done, 2 * VIEWS), 2 * VIEWS)
+        with shared_cores() as fit_threads:
+            for views in batches:
+                fit_threads()
+                with torch.no_grad(), mixed_precision(torch.device("cpu")):
+                    parts.append(scored.describe(torch.as_tensor(views))[1].numpy())
+                done += len(views)
+                progress("Calibrating novelty", min(done, 2 * VIEWS), 2 * VIEWS)
         return np.concatenate(parts).astype(np.float64)
 
     known = described(training.augmented(VIEWS))

@@ -51,6 +51,10 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
         scaled = {name: round(getattr(usual, name) * vehicle.scale, 9) for name in sizes}
         return cls(**scaled | {name: value for name, value in changes.items() if value is not None})
 
+    def road_needed(self, vehicle: Vehicle) -> float:
+        """Unbroken metres for one episode, at whose end the expert still looks ahead."""
+        return self.length + LOOK_AHEAD * vehicle.scale
+
     def crashed(self, placement: Placement) -> Mask:
         on_road = np.abs(placement.lateral_offset) <= self.crash_offset
         return ~(on_road & (np.abs(placement.heading_error) <= self.crash_heading))
@@ -70,7 +74,7 @@ def seeded_starts(
             f"Ask for at least one episode, and at most {MAX_STEPS:,} steps in all."
         )
     lengths = (road.ends - road.starts) * (True if stretches is None else stretches)
-    needed = rules.length + LOOK_AHEAD * road.vehicle.scale
+    needed = rules.road_needed(road.vehicle)
     room = np.maximum(lengths - needed, 0)
     if not room.any():
         raise TraceError(

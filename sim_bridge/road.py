@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Floats, Indices
+from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.errors import TraceError
 from ..runtime.manifest import Stretch
 from ..traces import Trace
@@ -84,6 +84,22 @@ class Road:
     @property
     def length(self) -> float:
         return float(np.sum(self.ends - self.starts))
+
+    def stretch_bounds(self) -> Indices:
+        """[N,2]: each stretch's first frame, and the one after its last."""
+        edges = np.searchsorted(self.stretch_index, np.arange(len(self.stretches) + 1))
+        return np.stack([edges[:-1], edges[1:]], axis=1)
+
+    def stretch(self, first: int, last: int) -> Stretch:
+        trace = self.stretches[self.stretch_index[first]].trace
+        return Stretch(trace, int(self.frame_numbers[first]), int(self.frame_numbers[last]))
+
+    def stretches_of(self, chosen: Mask) -> list[Stretch]:
+        """The unbroken runs of those frames."""
+        frames = np.flatnonzero(chosen)
+        breaks = np.flatnonzero((np.diff(frames) > 1) | (np.diff(self.stretch_index[frames]) > 0))
+        runs = np.split(frames, breaks + 1)
+        return [self.stretch(run[0], run[-1]) for run in runs if len(run) > 1]
 
     def nearest_frames(self, distances: Floats) -> Indices:
         return np.searchsorted(self._midpoints, distances)

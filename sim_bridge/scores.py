@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Floats, Mask
 from .episodes import EpisodeRules, Outcomes
 
 WARNING_TIME = 1.0  # s
@@ -52,19 +52,26 @@ def score_unfamiliar(
     )
 
 
+def departed(outcomes: Outcomes, rules: EpisodeRules) -> Mask:
+    furthest = np.nanmax(np.abs(outcomes.lateral_offsets), axis=1)
+    return np.asarray(outcomes.crashed | (furthest > rules.departure_offset))
+
+
+def trials_among(starts: Floats, rules: EpisodeRules) -> float:
+    """Episodes that share road crash together, so only those that fit end to end count."""
+    return covered_length(starts, starts + rules.length) / rules.length
+
+
 def score(outcomes: Outcomes, rules: EpisodeRules) -> Score:
     offsets = np.abs(outcomes.lateral_offsets)
     episodes, crashes = len(offsets), int(outcomes.crashed.sum())
-    departed = outcomes.crashed | (np.nanmax(offsets, axis=1) > rules.departure_offset)
     jerks = np.diff(outcomes.curvatures, axis=1) * rules.speed**2 * rules.frame_rate
     starts = outcomes.starts.distance
-    # Episodes that share road crash together, so only those that fit side by side count as trials.
-    trials = covered_length(starts, starts + rules.length) / rules.length
     return Score(
         episodes=episodes,
         crashes=crashes,
-        departures=int(departed.sum()),
-        crash_rate_interval=wilson_interval(crashes / episodes, trials),
+        departures=int(departed(outcomes, rules).sum()),
+        crash_rate_interval=wilson_interval(crashes / episodes, trials_among(starts, rules)),
         mean_offset=float(np.nanmean(offsets)),
         rms_offset=_rms(offsets),
         largest_offset=float(np.nanmax(offsets)),
@@ -92,3 +99,8 @@ def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
     centre = (rate + prior / 2) / (1 + prior)
     half = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
     return max(0.0, round(centre - half, 6)), min(1.0, round(centre + half, 6))
+
+
+def trials_to_show(rate: float) -> float:
+    """How many trials with no failure bring that interval down to `rate`."""
+    return _Z_95**2 * (1 - rate) / rate

@@ -11,6 +11,7 @@ from typing import Any
 from unittest import mock
 
 from ..runtime.errors import SteerlineError
+from ..runtime.storage import CACHE_VARIABLE, cache_folder
 from .workers import ONE_THREAD, Result, Task, Workers, jobs_here, perform
 
 LOCAL = "local"  # Ray's name for a new cluster on this machine
@@ -100,16 +101,22 @@ def ray_workers(address: str, out: str | Path | None, jobs: int | None = None) -
         private_ray(loopback=address == LOCAL or host in ("127.0.0.1", "localhost")) as ray,
         contextlib.redirect_stdout(sys.stderr),  # what nodes print is no part of a result
     ):
+        folder, environment = Path.cwd(), ONE_THREAD | _HIDE_GPUS
+        if address == LOCAL:
+            environment |= {CACHE_VARIABLE: str(cache_folder("").absolute())}
         try:
+            os.chdir(folder.anchor)  # Ray's workers import from wherever it is started
             ray.init(
                 address,
                 logging_level=logging.ERROR,
-                runtime_env={"env_vars": ONE_THREAD | _HIDE_GPUS},
+                runtime_env={"env_vars": environment},
                 **(alone if address == LOCAL else {}),
             )
         except (ConnectionError, RuntimeError) as problem:
             cause = str(problem).strip().splitlines()[0].rstrip(".")
             raise SteerlineError(f"Ray cannot be reached at {address}: {cause}.") from None
+        finally:
+            os.chdir(folder)
         try:
             workers = _RayWorkers(ray, Path(out).resolve() if out else None)
             _log.info("Ray has %d cores and %d GPUs", workers.cores, workers.gpus)

@@ -3,17 +3,18 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ..runtime.arrays import Floats, Pixels
-from ..runtime.errors import DivergedError, TraceError
+from ..runtime.errors import DivergedError
 from ..runtime.progress import Progress, silent
+from ..sim_bridge.repeats import distinct_road
 from ..sim_bridge.road import Road
-from ..traces import Places, Trace, find_traces
+from ..traces import Places, find_traces
+from ..traces.trace import on_one_vehicle
 from .curves import PICTURE_FILE, LossBoard, write_curves
 from .device_views import DeviceViews
 from .machine import tuned_for_training
@@ -25,6 +26,7 @@ from .samples import Samples
 from .split import split_road
 from .step import optimiser_for, stepper_for
 from .teaching import TaughtSamples
+from .threads import shared_cores
 
 VALIDATION_VIEWS = 1024
 REPORTS = 20  # per run, at least
@@ -52,9 +54,8 @@ def train(
     chosen = find_architecture(architecture)
     recipe = chosen.completed(recipe)
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
-    found = sorted(find_traces(traces), key=lambda trace: trace.fingerprint)
-    whole = Road(found)
-    check_one_vehicle(found)
+    found = on_one_vehicle(sorted(find_traces(traces), key=lambda trace: trace.fingerprint))
+    whole = distinct_road(found, progress)
     training, validation = split_road(whole)
     road = Road(found, training)
     if teacher is None:
@@ -83,15 +84,6 @@ def train(
     else:
         _fit(run, network, samples, held_out, progress)
     return run
-
-
-def check_one_vehicle(traces: Sequence[Trace]) -> None:
-    for trace in traces:
-        if trace.vehicle != traces[0].vehicle:
-            raise TraceError(
-                f"{traces[0].folder} and {trace.folder} describe different "
-                "vehicles. Put the vehicle that the model will steer in every params.xml."
-            )
 
 
 def _initial_network(settings: RunSettings, samples: Samples, *, resuming: bool) -> SteeringNetwork:
@@ -131,7 +123,11 @@ def _fit(
     pace = Pace(recipe.steps - first, scale.device)
     take_step = stepper_for(run.settings.architecture, network, optimiser)
     next_save = -math.inf
-    with tuned_for_training(), LossBoard(run.folder, history) as board:
+    with (
+        tuned_for_training(),
+        shared_cores() as fit_threads,
+        LossBoard(run.folder, history) as board,
+    ):
         for start in range(first, recipe.steps, gap):
             end = min(start + gap, recipe.steps)
             samples.prepare(network, start)
@@ -139,6 +135,7 @@ def _fit(
             total = torch.zeros_like(scale)
             batches = samples.batches(start, end, device_views)
             for step in range(start, end):
+                fit_threads()
                 with pace.step():
                     with pace.sampling():
                         batch = next(batches)

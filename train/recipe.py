@@ -98,18 +98,26 @@ RECIPES = {
 }
 
 
+def _is_file(name: str | Path) -> bool:
+    return Path(name).suffix.lower() == ".toml"
+
+
+def stated_in(name: str | Path) -> dict[str, Any]:
+    """The fields that a recipe's file gives, unchecked. A built-in recipe gives only its name."""
+    if not _is_file(name):
+        return {"name": name}
+    try:
+        return dict(msgspec.toml.decode(Path(name).read_text("utf-8-sig")))
+    except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+        raise SettingError(f"{name} is not TOML in UTF-8: {problem}. Mend it.") from None
+
+
 def named_recipe(name: str | Path = "robust", **changes: Any) -> Recipe:
     """A built-in recipe or a TOML file, with any changes that are not None.
 
     A file holds changes to the built-in recipe that it gives as `name`.
     """
-    source, saved = "The recipe", {"name": name}
-    if Path(name).suffix.lower() == ".toml":
-        source = str(name)
-        try:
-            saved = msgspec.toml.decode(Path(name).read_text("utf-8-sig"))
-        except (msgspec.DecodeError, UnicodeDecodeError) as problem:
-            raise SettingError(f"{name} is not TOML in UTF-8: {problem}. Mend it.") from None
+    source, saved = name if _is_file(name) else "The recipe", stated_in(name)
     base = str(saved.get("name", "robust"))
     if base not in RECIPES:
         raise SettingError(

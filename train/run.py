@@ -15,11 +15,11 @@ from ..runtime.errors import RunError, TraceError
 from ..runtime.manifest import Stretch, Teacher
 from ..runtime.storage import checksum, read_document, staged_file, staged_folder, write_document
 from ..traces import Places, Trace, find_traces
-from ..traces.trace import PARAMS_FILE
+from ..traces.trace import PARAMS_FILE, on_one_vehicle
 from .models import SteeringNetwork, find_architecture
 from .recipe import Recipe
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 SETTINGS_FILE = "run.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 DIVERGED_FILE = "diverged.txt"
@@ -97,13 +97,14 @@ class Run:
                     f"{self.folder} was trained on {path}, which has moved or changed. "
                     "Say where its traces are now with --traces."
                 )
-            trace = by_fingerprint[fingerprint]
+        traces = on_one_vehicle([by_fingerprint[fingerprint] for fingerprint in expected])
+        for trace in traces:
             if (trace.camera, trace.vehicle) != (self.settings.camera, self.settings.vehicle):
                 raise TraceError(
                     f"{trace.folder / PARAMS_FILE} has changed since {self.folder} was trained. "
                     "Put it back, or train again."
                 )
-        return [by_fingerprint[fingerprint] for fingerprint in expected]
+        return traces
 
     @property
     def has_checkpoint(self) -> bool:
@@ -115,14 +116,18 @@ class Run:
         tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
-        for abandoned in self.folder.glob(".partial-*"):  # by a run that was killed while saving
-            abandoned.unlink()
-        with staged_file(self.folder / CHECKPOINT_FILE) as partial:
-            safetensors.torch.save_file(
-                {name: value.contiguous() for name, value in tensors.items()},
-                partial,
-                {"history": msgspec.json.encode(history).decode()},
-            )
+        path = self.folder / CHECKPOINT_FILE
+        try:
+            with staged_file(path) as partial:
+                safetensors.torch.save_file(
+                    {name: value.contiguous() for name, value in tensors.items()},
+                    partial,
+                    {"history": msgspec.json.encode(history).decode()},
+                )
+        except safetensors.SafetensorError as problem:
+            raise RunError(
+                f"{path} cannot be written: {problem}. Make room on the disk, and repeat the command."
+            ) from None
 
     @property
     def finished(self) -> bool:

@@ -37,14 +37,5 @@ def split_road(road: Road) -> tuple[list[Stretch], list[Stretch]]:
     for start in blocks[chosen]:
         first, end = np.searchsorted(road.distances, [start - guard, start + block + guard])
         training[first:end] = False
-    frames = np.flatnonzero(training)
-    breaks = np.flatnonzero((np.diff(frames) > 1) | (np.diff(road.stretch_index[frames]) > 0)) + 1
-    return (
-        [_stretch(road, run[0], run[-1]) for run in np.split(frames, breaks) if len(run) > 1],
-        [_stretch(road, first, end - 1) for first, end in bounds[chosen]],
-    )
-
-
-def _stretch(road: Road, first: int, last: int) -> Stretch:
-    trace = road.stretches[road.stretch_index[first]].trace
-    return Stretch(trace, int(road.frame_numbers[first]), int(road.frame_numbers[last]))
+    validation = [road.stretch(first, end - 1) for first, end in bounds[chosen]]
+    return road.stretches_of(training), validation

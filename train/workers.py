@@ -11,10 +11,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
+from unittest import mock
 
 import loky
 import torch
 
+from ..runtime.children import SAFE_PATH_ENVIRONMENT
 from ..runtime.errors import SettingError, SteerlineError
 from ..runtime.hardware import usable_cores
 from ..runtime.progress import Progress, silent
@@ -144,5 +146,8 @@ def _settle(parent: int, feeds_gpu: bool) -> None:
 def local_workers(jobs: int | None = None) -> Iterator[Workers]:
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",")[:count] if visible else list(map(str, range(count)))
-    with contextlib.closing(_Processes(jobs_here(jobs), gpus)) as workers:
+    with (
+        mock.patch.dict(os.environ, SAFE_PATH_ENVIRONMENT),  # for loky's own helpers too
+        contextlib.closing(_Processes(jobs_here(jobs), gpus)) as workers,
+    ):
         yield workers

@@ -22,6 +22,7 @@ import psutil
 from ...runtime.arrays import Pixels
 from ...runtime.bundle import Bundle
 from ...runtime.camera import VIEW_SHAPE
+from ...runtime.children import SAFE_PATH_CODE
 from ...runtime.engines import EngineSpec
 from ...runtime.engines.open_vino import OpenVinoEngine
 from ...runtime.errors import ServiceError
@@ -51,7 +52,9 @@ class Rival:
 
 def installed_rivals(python: str) -> list[str]:
     """`python` is the interpreter that LitServe and PyTriton may be installed for."""
-    check = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
+    check = (
+        f"{SAFE_PATH_CODE}; import importlib.util as u; print(*filter(u.find_spec, sys.argv[1:]))"
+    )
     found = subprocess.run(
         [python, "-c", check, *_OPTIONAL.values()], capture_output=True, text=True
     ).stdout.split()

@@ -29,7 +29,7 @@ from .estimate import Estimate, estimate_work
 from .figures import SAMPLES_FILE, draw_samples
 from .protocol import Protocol, kind_of
 from .report import write_report
-from .results import SETTINGS_FILE, STUDY_FORMAT, Results, Row, Search, Settings, StudyFolder
+from .results import SETTINGS_FILE, STUDY_FORMAT, Results, Row, Search, Settings, StudyFolder, read
 
 _log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def conduct(
 ) -> Results:
     """The same call goes on where it was. `out` may gain further architectures later."""
     folder, chosen = StudyFolder(Path(out).resolve()), protocol.chosen(architectures)
-    settings, drives = _settings(protocol, traces)
+    settings, drives = _settings(protocol, traces, folder)
     if _lacking(protocol, folder, chosen):
         _check_engine(protocol)
     start_job(Path(out, SETTINGS_FILE), settings, STUDY_FORMAT, "study")
@@ -54,7 +54,9 @@ def conduct(
         _log.info("%s", estimate_work(protocol, lacking, len(settings.tested_in), folder, workers))
         if lacking:
             drives = drives or generate_drives(protocol.roads, folder.traces, progress)
-            frame_caches(drives.training_traces, progress)  # once, and not in every worker
+            # Decoded once, and not in every worker; and held open, so that none is evicted.
+            _held = frame_caches(drives.training_traces, progress)
+            drives.check_tests_unseen(progress)
             draw_samples(drives, folder.path / SAMPLES_FILE, progress)
             # Timing needs an idle machine. Batches keep the workers busy, and still finish rows early.
             size = 2 * max(workers.cores, workers.gpus)
@@ -88,10 +90,10 @@ def estimate(
     traces: str | Path | None = None,
 ) -> Estimate:
     """For what `conduct` would still have to do."""
-    settings, saved = _settings(protocol, traces)[0], Path(out, SETTINGS_FILE)
+    folder, saved = StudyFolder(Path(out)), Path(out, SETTINGS_FILE)
+    settings = _settings(protocol, traces, folder)[0]
     if saved.exists():
         check_same_job(saved, settings, STUDY_FORMAT, "study")
-    folder = StudyFolder(Path(out))
     if lacking := _lacking(protocol, folder, protocol.chosen(architectures)):
         _check_engine(protocol)
     return estimate_work(protocol, lacking, len(settings.tested_in), folder, workers)
@@ -108,7 +110,11 @@ def _check_engine(protocol: Protocol) -> None:
         )
 
 
-def _settings(protocol: Protocol, traces: str | Path | None) -> tuple[Settings, Drives | None]:
+def _settings(
+    protocol: Protocol, traces: str | Path | None, folder: StudyFolder
+) -> tuple[Settings, Drives | None]:
+    if saved := read(folder.path / SETTINGS_FILE, Settings):
+        protocol = protocol.without_newer_families(saved.protocol)
     drives = None if traces is None else Drives.open(Path(traces))
     settings = Settings(
         protocol=protocol,

@@ -6,20 +6,30 @@ from pathlib import Path
 
 import msgspec
 
+from ...runtime.camera import Vehicle
 from ...runtime.errors import TraceError
 from ...runtime.progress import Progress
 from ...sim_bridge import EpisodeRules, Road, seeded_starts
+from ...sim_bridge.repeats import landmarks_of, showing
 from ...traces import Trace, find_traces
 from ...traces.roads.conditions import CONDITIONS
 from ...traces.roads.generate import generate, plan_drives
-from ...traces.trace import PARAMS_FILE, video_of
-from ...train.loop import check_one_vehicle
+from ...traces.trace import PARAMS_FILE, on_one_vehicle, video_of
 from ...train.split import split_road
 from ..demo import TRAINED_IN
 from .protocol import Roads
 
 TRAIN, TEST = "train", "test"
 _TRAINING_SEED, _TEST_SEED = 100, 101
+# A vehicle's other fields count only where they are set, so that a new one changes no saved study.
+_ALWAYS_HASHED = (
+    "wheelbase",
+    "steering_ratio",
+    "scale",
+    "full_lock",
+    "steering_gain",
+    "steering_centre",
+)
 _LAYOUT = "Lay the traces out as DIR/train/CONDITION/ and DIR/test/CONDITION/."
 
 
@@ -45,8 +55,7 @@ class Drives:
         known = [*CONDITIONS, *test]
         order = sorted(test, key=lambda name: (name not in training, known.index(name)))
         drives = cls(training, {name: test[name] for name in order})
-        road = Road(drives.training_traces)
-        check_one_vehicle(road.traces)
+        road = Road(on_one_vehicle(drives.training_traces))
         split_road(road)
         used = {video_of(trace.fingerprint): trace for trace in road.traces}
         for traces in test.values():
@@ -71,6 +80,18 @@ class Drives:
     def training_traces(self) -> list[Trace]:
         return [trace for traces in self.training.values() for trace in traces]
 
+    def check_tests_unseen(self, progress: Progress) -> None:
+        """By their pictures, which finds a training drive that was imported again."""
+        training = Road(self.training_traces)
+        landmarks = landmarks_of(training, progress)
+        for traces in self.test.values():
+            road = Road([trace.seen_by(training.camera) for trace in traces])
+            if len(seen := road.trace_index[showing(road, landmarks, progress)]):
+                raise TraceError(
+                    f"{road.traces[seen[0]].folder} shows a drive that is also under {TRAIN}. "
+                    "Leave it out, and start the study in a new folder."
+                )
+
     def fingerprints(self) -> dict[str, list[str]]:
         return {
             f"{part}/{condition}": sorted(map(_identity, traces))
@@ -81,7 +102,13 @@ class Drives:
 
 def _identity(trace: Trace) -> str:
     """A corrected calibration makes it another trace."""
-    rig = hashlib.sha256(msgspec.json.encode([trace.camera, trace.vehicle])).hexdigest()
+    usual = msgspec.structs.asdict(Vehicle())
+    vehicle = {
+        name: value
+        for name, value in msgspec.structs.asdict(trace.vehicle).items()
+        if name in _ALWAYS_HASHED or value != usual[name]
+    }
+    rig = hashlib.sha256(msgspec.json.encode([trace.camera, vehicle])).hexdigest()
     return f"{trace.fingerprint}-{rig[:12]}"
 
 

@@ -10,8 +10,9 @@ from ...runtime.engines import ENGINES
 from ...runtime.errors import SettingError
 from ...runtime.manifest import Precision
 from ...train import Recipe, named_recipe
-from ...train.models import ARCHITECTURES, Architecture, find_architectures
+from ...train.models import Architecture, find_architectures
 from ...train.models.registry import FAMILY_RATES
+from ...train.recipe import stated_in
 
 CONVOLUTIONAL, PATCH_BASED, OTHER = "convolutional", "patch-based", "other"
 _KINDS = {
@@ -20,7 +21,12 @@ _KINDS = {
     ),
     **dict.fromkeys(("convmixer", "vit", "swin", "mixer", "gmlp", "fnet"), PATCH_BASED),
 }
-PAPER_ARCHITECTURES = tuple(name for name in ARCHITECTURES if name != "steernet")
+PAPER_ARCHITECTURES = (
+    *("cnn", "mobilenetv2", "resnet18", "resnet34", "efficientnet", "efficientnetv2"),
+    *("regnet-y004", "regnet-y016", "convnext", "convmixer-tiny", "convmixer-s"),
+    *("vit-tiny", "vit-s", "swin-tiny", "swin-s", "mixer-tiny", "mixer-s"),
+    *("gmlp-tiny", "gmlp-s", "fnet-tiny", "fnet-s"),
+)
 MAX_EPISODES = 10_000
 
 
@@ -66,6 +72,15 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
     def recipe_for(self, architecture: Architecture) -> Recipe:
         rate = self.learning_rates.get(architecture.family, self.recipe.full_rate)
         return msgspec.structs.replace(self.recipe, learning_rate=rate)
+
+    def without_newer_families(self, saved: "Protocol") -> "Protocol":
+        """A family that was registered since a study began is no change to its settings."""
+        if not saved.learning_rates:
+            return self
+        rates = {
+            key: rate for key, rate in self.learning_rates.items() if key in saved.learning_rates
+        }
+        return msgspec.structs.replace(self, learning_rates=rates)
 
     def chosen(self, names: Sequence[str]) -> list[Architecture]:
         return find_architectures(names or self.architectures, PAPER_ARCHITECTURES)
@@ -125,14 +140,15 @@ def named_protocol(
 ) -> Protocol:
     """A preset, with any changes that are not None.
 
-    Another `recipe` keeps the preset's steps, batch size and rates, unless its file changes them.
+    Another `recipe` keeps the preset's steps, batch size and rates, unless its file gives them.
     """
     if preset.lower() not in PRESETS:
         raise SettingError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
     usual = PRESETS[preset.lower()]
     recipe = recipe or usual.recipe.name
     budget = {"steps": usual.recipe.steps, "batch_size": usual.recipe.batch_size}
-    own = recipe_changes(named_recipe(recipe))
+    whole = named_recipe(recipe)
+    own = {field: getattr(whole, field) for field in stated_in(recipe) if field != "name"}
     trained = named_recipe(
         recipe,
         **budget

@@ -1,7 +1,6 @@
 """A study's folder. Its rows are small and stand alone, so they can be kept without the weights."""
 
 import contextlib
-import fcntl
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from ...runtime.errors import SteerlineError
+from ...runtime.partials import try_lock
 from ...runtime.storage import read_document, write_document
 from ...train import Recipe
 from ...train.models import ARCHITECTURES, Architecture
@@ -127,10 +127,8 @@ class StudyFolder:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         with (self.path / SETTINGS_FILE).open("r+b") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(file):
                 raise SteerlineError(
                     f"A study is running in {self.path} already. Wait for it, or stop it."
-                ) from None
+                )
             yield

@@ -1,7 +1,6 @@
 """What a worker does, here or on Ray. Each task keeps its result, and so can be repeated."""
 
 import contextlib
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
@@ -29,8 +28,6 @@ def export(run_folder: Path, out: Path, protocol: Protocol, progress: Progress) 
     with contextlib.suppress(BundleError):
         bundle = Bundle.open(out)
     if bundle is None or bundle.manifest.provenance.checkpoint != run.checksum():
-        for abandoned in out.parent.glob(f".partial-????????-{out.name}"):
-            shutil.rmtree(abandoned, ignore_errors=True)
         bundle = export_run(
             run,
             out,

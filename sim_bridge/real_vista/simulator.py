@@ -6,13 +6,13 @@ import importlib.util
 import multiprocessing
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...runtime.arrays import Floats, Indices, Pixels
+from ...runtime.children import module_command
 from ...runtime.errors import MissingExtraError, SteerlineError, TraceError
 from ...runtime.hardware import usable_cores
 from ...traces.video import check_video_whole
@@ -73,7 +73,7 @@ class VistaSimulator:
     def _start_worker(self, stack: contextlib.ExitStack) -> Any:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
-            command = [sys.executable, "-m", f"{__package__}.worker", str(theirs.fileno())]
+            command = module_command(f"{__package__}.worker", str(theirs.fileno()))
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,  # its ffmpeg would read the user's keys

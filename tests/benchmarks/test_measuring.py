@@ -22,12 +22,15 @@ def test_the_service_scores_exactly_as_the_same_engine_in_process(
     assert sum(served.statuses.values()) == served.steps == 3000
 
 
-def test_road_that_was_trained_on_is_declared(pilot, long_trace, short_trace):
-    quick = {"episodes": 1, "rules": EpisodeRules(length=5)}
-    assert drive(pilot, [long_trace], **quick).result.trained_on_share == pytest.approx(
-        0.75, abs=0.01
-    )
-    assert drive(pilot, [short_trace], **quick).result.trained_on_share == 0
+def test_road_that_was_trained_on_is_declared(pilot, long_trace, short_trace, other_trace):
+    def share(traces, **options):
+        return drive(
+            pilot, traces, rules=EpisodeRules(length=20), **options
+        ).result.trained_on_share
+
+    assert share(long_trace, episodes=150) == pytest.approx(0.75, abs=0.03)
+    assert share(short_trace, episodes=5) == 1  # the same pictures, in a video of their own
+    assert share(other_trace, episodes=40) == share(long_trace, episodes=5, held_out=True) == 0
     with pytest.raises(TraceError, match="--held-out"):
         drive(pilot, [short_trace], held_out=True)
 
@@ -35,7 +38,24 @@ def test_road_that_was_trained_on_is_declared(pilot, long_trace, short_trace):
 def test_trimming_a_trace_does_not_hide_that_it_was_trained_on(pilot, long_trace, tmp_path):
     frames = shutil.copytree(long_trace, tmp_path / "trace") / "camera_front.csv"
     frames.write_text("\n".join(frames.read_text().splitlines()[:-1]))
-    assert drive(pilot, [frames.parent], episodes=1).result.trained_on_share > 0.7
+    assert drive(pilot, [frames.parent], episodes=20).result.trained_on_share > 0.6
+
+
+def test_road_that_is_too_short_is_named_and_does_not_dilute_the_share(
+    pilot, short_trace, tmp_path
+):
+    unseen = write_trace(tmp_path / "brief", 100, lambda distance: 0.01)
+    result = drive(pilot, [short_trace, unseen], episodes=2).result
+    assert (result.trained_on_share, result.too_short_traces) == (1, ("brief",))
+    assert result.too_short_metres == pytest.approx(100, abs=1)
+    assert "all of brief" in result.doubts()[1]
+
+
+def test_a_bundle_named_like_an_address_is_a_bundle(bundle, pinned, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "monday-12:30").symlink_to(bundle.folder)
+    with open_target("monday-12:30", in_process=True, **pinned) as driver:
+        assert driver.deployment.manifest == bundle.manifest
 
 
 def test_another_cameras_traces_are_refused(pilot, tmp_path):

@@ -35,10 +35,10 @@ PROTOCOL = msgspec.structs.replace(
 
 
 @pytest.fixture(scope="module")
-def traces(long_trace, short_trace, tmp_path_factory):
+def traces(long_trace, other_trace, tmp_path_factory):
     folder = tmp_path_factory.mktemp("drives")
     shutil.copytree(long_trace, folder / "Train/Day/a")
-    shutil.copytree(short_trace, folder / "test/day/b")
+    shutil.copytree(other_trace, folder / "test/day/b")
     write_trace(folder / "test" / HOSTILE, 150, flat=True)
     return folder
 
@@ -155,6 +155,36 @@ def test_a_recipes_file_overrides_the_presets_budget(tmp_path):
         8,
         1000,
     )
+
+
+def test_a_recipes_file_overrides_it_with_the_recipes_own_defaults_too(tmp_path):
+    (tmp_path / "r.toml").write_text('name = "paper"\nsteps = 600_000\nlearning_rate = 0.001')
+    recipe = named_protocol("cpu", recipe=tmp_path / "r.toml").recipe_for(
+        find_architecture("vit-s")
+    )
+    assert (recipe.steps, recipe.learning_rate) == (600_000, 0.001)
+
+
+def test_a_new_architecture_and_family_leave_a_study_open(tmp_path):
+    out = shutil.copytree(Path(__file__).parents[2] / "docs/study", tmp_path / "study")
+    program = """if True:
+        import sys
+        from steerline.train.models import registry
+        registry.register(registry.Architecture("toy", "toy", None))
+        registry.FAMILY_RATES["toy"] = 0.5
+        from steerline.benchmarks.study import conduct, named_protocol
+        print(len(conduct(named_protocol("cpu"), sys.argv[1], None).rows))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program, out], text=True) == "21\n"
+
+
+def test_a_test_drive_that_is_training_road_in_another_video_is_refused(
+    traces, short_trace, tmp_path
+):
+    folder = shutil.copytree(traces, tmp_path / "drives")
+    shutil.copytree(short_trace, folder / "test/day/again")
+    with pytest.raises(SteerlineError, match="again shows a drive that is also under train"):
+        Drives.open(folder).check_tests_unseen(silent)
 
 
 def test_traces_that_would_spoil_the_study_are_refused_before_it_starts(traces, tmp_path):

@@ -1,10 +1,13 @@
 import json
+import os
 import re
 import shutil
 import socket
 
 import pytest
-from painted import command
+from painted import command, write_trace
+
+from steerline.traces import frame_caches, read_trace
 
 needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 
@@ -81,6 +84,55 @@ def test_mistakes_get_one_message(bundle, untrained, run, long_trace, tmp_path):
             f"Port {port} is in use.*--port", "steerline", "serve", bundle.folder, "--port", port
         )
     assert not list(tmp_path.iterdir())
+
+
+def test_traces_may_be_a_shells_list_or_a_pattern_before_or_after_the_bundle(
+    service, short_trace, other_trace, tmp_path
+):
+    (tmp_path / "drives").mkdir()
+    for trace in (short_trace, other_trace):
+        (tmp_path / "drives" / trace.name).symlink_to(trace)
+    for arguments in (
+        (service, "--traces", "drives/short", "drives/other"),
+        ("--traces=drives/short", "drives/other", service),
+        ("--traces", "drives/*", service),
+    ):
+        options = ("--length", 250, "--episodes", 1, "--json")
+        finished = command("steerline", "drive", *arguments, *options, cwd=tmp_path)
+        assert json.loads(finished.stdout)["too_short_traces"] == ["short"], finished.stderr
+
+
+def test_every_trace_gets_a_sheet_of_its_own(tmp_path):
+    write_trace(tmp_path / "drives/a-b/c", 10)
+    write_trace(tmp_path / "drives/a/b-c", 11)
+    assert command("steerline", "traces", "show", "drives", cwd=tmp_path).returncode == 0
+    assert {path.name for path in (tmp_path / "sheets").iterdir()} == {"a-b-c.png", "a-b-c-2.png"}
+
+
+def test_mishaps_get_one_message(bundle, long_trace, trace_copy, tmp_path):
+    def refused(message, shell, *arguments):
+        under = ("bash", "-c", f'{shell}; exec "$0" "$@"')
+        assert_refused(command("steerline", *arguments, cwd=tmp_path, under=under), message)
+
+    (latin := tmp_path / os.fsdecode(b"stra\xdfe")).symlink_to(bundle.folder)
+    refused("not in UTF-8.*Rename", ":", "bench", latin)
+    frame_caches([read_trace(long_trace)])
+    training = ("train", "--traces", long_trace, "--steps", 2, "--batch-size", 2)
+    refused("safetensors cannot be written.*Make room", "ulimit -f 1000", *training)
+    pilot = ("pilot", bundle.folder, "--camera", trace_copy / "camera_front.avi", "--speed-from")
+    pins = ("--engine", "openvino", "--precision", "float32")
+    refused("Standard output is closed", "exec >&-", *pilot, 10, *pins)
+    refused("Standard input is closed", "exec <&-", *pilot, "-", *pins)
+    os.truncate(trace_copy / "speed.csv", 4 << 30)
+    refused("speed.csv, line 302: it has over", ":", "traces", "show", trace_copy)
+
+
+def test_a_service_that_cannot_start_deletes_no_flight(tmp_path):
+    with (earlier := tmp_path / "flight-20260101T000000.000000Z.mcap").open("wb") as file:
+        file.truncate(5 * 10**9)
+    finished = command("steerline", "serve", "none", "--port", 0, "--record", tmp_path)
+    assert_refused(finished, "Name a bundle")
+    assert list(tmp_path.iterdir()) == [earlier]
 
 
 def test_convnext_exports_with_no_other_argument(tmp_path):

@@ -5,13 +5,14 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
+from painted import command
 
 from steerline.export import bundling, export_run, export_untrained
 from steerline.export.gate import PROBES, VIEWS, closed_loop_objection, view_objection
 from steerline.runtime import Bundle, BundleError, EngineError, Pilot, SteerlineError, TraceError
 from steerline.runtime.manifest import PairedEpisodes
 from steerline.runtime.parity import OutputError
-from steerline.train import Run
+from steerline.train import Run, named_recipe, train
 
 
 def test_plain_onnx_runtime_runs_the_model_as_pytorch_does(bundle, run):
@@ -107,6 +108,18 @@ def test_what_is_already_in_the_folder_is_never_lost(run, bundle_copy):
     with pytest.raises(SteerlineError, match=r"notes\.txt"):
         export_run(run, bundle_copy)
     assert Bundle.open(bundle_copy).manifest.trained
+
+
+def test_a_model_that_cannot_drive_replaces_no_good_one_and_does_not_pass(
+    bundle, bundle_copy, long_trace, tmp_path
+):
+    lost = train("steernet-8", long_trace, tmp_path / "run", named_recipe(steps=2, batch_size=2))
+    with pytest.raises(BundleError, match=r"crashes in \d+ of the gate's 100 episodes.*is kept"):
+        export_run(lost, bundle_copy)
+    assert Bundle.open(bundle_copy).manifest == bundle.manifest
+    finished = command("export-model", "--run", lost.folder, "--out", tmp_path / "new")
+    assert (finished.returncode, "passed" in finished.stdout) == (3, False)
+    assert Bundle.open(tmp_path / "new").manifest.crashes_mostly
 
 
 def test_moved_traces_are_asked_for(run, long_trace, tmp_path):

@@ -83,13 +83,13 @@ def test_delay_limit_finds_and_plots_a_real_one(service, long_trace, tmp_path):
     assert cv2.imread(str(tmp_path / "delay-limit.png")).std() > 10
 
 
-def test_the_release_check_sets_the_exit_status_and_pairs_episodes(bundle, long_trace):
-    arguments = ("drive", bundle.folder, "--traces", long_trace, "--episodes", 6, "--json", *PINS)
+def test_the_release_check_sets_the_exit_status_and_pairs_episodes(bundle, other_trace):
+    arguments = ("drive", bundle.folder, "--traces", other_trace, "--episodes", 6, "--json", *PINS)
     passed = command(
         "steerline",
         *arguments,
         "--max-crash-rate",
-        0,
+        0.8,
         "--against",
         bundle.folder,
         "--delay-ms",
@@ -97,6 +97,7 @@ def test_the_release_check_sets_the_exit_status_and_pairs_episodes(bundle, long_
     )
     assert passed.returncode == 0, passed.stderr
     result = json.loads(passed.stdout)
+    assert result["release_check"]["passed"]
     assert result["rules"]["disturbances"]["delay"] > 0
     assert (result["against"]["other"]["episodes"], result["against"]["p_value"]) == (6, 1)
     failed = command("steerline", *arguments, "--max-crash-rate", 0.1, "--dropped-frames", 1)

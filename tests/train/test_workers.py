@@ -1,4 +1,5 @@
 import functools
+import importlib.util
 import os
 import re
 import shutil
@@ -89,6 +90,15 @@ def test_only_a_task_that_asks_for_a_gpu_has_one(start):
             for gpu in (False, True, False)
         ]
     assert seen == [0, 1, 0]
+
+
+@pytest.mark.parametrize("start", [local_workers, functools.partial(ray_workers, "local", None)])
+def test_workers_import_nothing_from_the_working_folder(start, tmp_path, monkeypatch):
+    for name in ("random", "socket", "mine"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('mine')")
+    monkeypatch.chdir(tmp_path)
+    with start(1) as workers:
+        assert workers.run(lambda _: importlib.util.find_spec("mine"), "a task") is None
 
 
 def test_an_address_where_no_cluster_listens_is_refused_at_once(tmp_path):
