@@ -8,7 +8,8 @@ from collections.abc import Callable
 from ..runtime.pacing import FRAME_RATE, Usual
 
 LONGEST = 0.1  # s
-FRAME_SHARE = 0.9  # of a frame's period; the rest is the caller's
+FRAME_SHARE = 0.75  # of a frame's period; giving up on a connection takes some of the rest
+_MARGIN = 1.25  # times the usual answer, for a service that needs more than that share
 _SHORTEST_PERIOD = 1 / 125  # s; quicker calls come from no camera
 _ASKING_INTERVAL = 1.0  # s
 
@@ -34,8 +35,8 @@ class DefaultDeadline:
         usual = self._answers[frames].get()
         if usual is not None:
             for frame in (period or 0.0, 1 / FRAME_RATE):
-                if frame >= _SHORTEST_PERIOD and usual < FRAME_SHARE * frame:
-                    return min(FRAME_SHARE * frame, LONGEST)
+                if frame >= _SHORTEST_PERIOD and usual < frame:
+                    return min(max(FRAME_SHARE * frame, _MARGIN * usual), frame, LONGEST)
         return LONGEST
 
     def answered(self, frames: int, seconds: float) -> None:

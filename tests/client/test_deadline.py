@@ -18,16 +18,17 @@ def after(*answers, alive=False):
     ("answers", "period", "expected"),
     [
         ([], None, 0.1),
-        ([0.001], None, 0.03),
-        ([0.09, 0.001, 0.025], 1 / 30, 0.03),
+        ([0.001], None, 0.025),
+        ([0.09, 0.001, 0.024], 1 / 30, 0.03),
+        ([0.03], 1 / 30, 1 / 30),
         ([0.05] * 3, 1 / 30, 0.1),
-        ([0.001], 1 / 60, 0.015),
-        ([0.02], 1 / 60, 0.03),
-        ([0.001], 0.001, 0.03),
-        ([0.05], 1 / 10, 0.09),
+        ([0.001], 1 / 60, 0.0125),
+        ([0.02], 1 / 60, 0.025),
+        ([0.001], 0.001, 0.025),
+        ([0.05], 1 / 10, 0.075),
         ([0.001], 5, 0.1),
-        ([0.001, *[None] * 50], 1 / 30, 0.03),
-        ([None], None, 0.03),
+        ([0.001, *[None] * 50], 1 / 30, 0.025),
+        ([None], None, 0.025),
     ],
 )
 def test_it_is_within_one_frame_where_answers_usually_are(answers, period, expected):
@@ -65,7 +66,7 @@ def test_by_default_steer_waits_under_a_frame_for_a_service_that_has_stopped(doo
             view = road_frame(30 + number)
             statuses += driver.answer(*view_and_info(driver, view, number), realtime=True)
     assert [command.status for command in statuses] == ["ok"] * 3 + ["held"] * 3 + ["fault"] * 2
-    assert waits == pytest.approx([0.03] * 5)
+    assert waits == pytest.approx([0.025] * 5)
 
 
 def view_and_info(driver, frame, number):
