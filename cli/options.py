@@ -22,7 +22,8 @@ class Lenient(TyperCommand):
             "--ray=local" if given == "--ray" and following.startswith("-") else given
             for given, following in zip(args, [*args[1:], "-"], strict=False)
         ]
-        further = _further_traces(filled)
+        several = {name for each in self.params if each.multiple for name in each.opts}
+        further = _further_traces(filled, several & {"--traces", "--test-traces"})
         if further and self._lacks_argument(ctx, _spelt_out(filled, further)):
             further.popitem()  # as in `drive --traces DIR BUNDLE`
         return super().parse_args(ctx, _spelt_out(filled, further))
@@ -33,7 +34,7 @@ class Lenient(TyperCommand):
         return any(not isinstance(given.get(str(each.name)), str) for each in arguments)
 
 
-def _further_traces(args: list[str]) -> dict[int, str]:
+def _further_traces(args: list[str], options: set[str]) -> dict[int, str]:
     """The places of what a shell made of `--traces drives/*`, after the first, and their option."""
     further, option, values = {}, "", 0
     for place, given in enumerate(args):
@@ -42,7 +43,7 @@ def _further_traces(args: list[str]) -> dict[int, str]:
             values = len(joined)
         else:
             values += 1
-            if values > 1 and option in ("--traces", "--test-traces"):
+            if values > 1 and option in options:
                 further[place] = option
     return further
 

@@ -9,7 +9,7 @@ from ..runtime.pacing import FRAME_RATE, Usual
 
 LONGEST = 0.1  # s
 FRAME_SHARE = 0.75  # of a frame's period; giving up on a connection takes some of the rest
-_MARGIN = 1.25  # times the usual answer, for a service that needs more than that share
+_MARGIN = 1.5  # times the usual answer, for a service that needs more than that share
 _SHORTEST_PERIOD = 1 / 125  # s; quicker calls come from no camera
 _ASKING_INTERVAL = 1.0  # s
 
@@ -33,11 +33,14 @@ class DefaultDeadline:
     def seconds(self, frames: int, period: float | None) -> float:
         """`period` is the camera's, if that is known."""
         usual = self._answers[frames].get()
-        if usual is not None:
-            for frame in (period or 0.0, 1 / FRAME_RATE):
-                if frame >= _SHORTEST_PERIOD and usual < frame:
-                    return min(max(FRAME_SHARE * frame, _MARGIN * usual), frame, LONGEST)
-        return LONGEST
+        if usual is None:
+            return LONGEST
+        # A loop that only waits for the service has a period too, which is no camera's.
+        paced = period is not None and period >= max(_SHORTEST_PERIOD, 2 * usual)
+        frame = period if period and paced else 1 / FRAME_RATE
+        if usual >= frame:
+            return LONGEST
+        return min(max(FRAME_SHARE * frame, _MARGIN * usual), frame, LONGEST)
 
     def answered(self, frames: int, seconds: float) -> None:
         self._answers[frames].add(seconds)

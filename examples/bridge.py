@@ -8,6 +8,7 @@ Replace `PrintedCar` with your own. As it stands, Enter is the driver's button.
 import json
 import math
 import select
+import signal
 import socket
 import sys
 import time
@@ -100,10 +101,9 @@ class PrintedCar:
 
 
 if __name__ == "__main__":
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # so that `run` disengages
+        signal.signal(stop, lambda *_: sys.exit(0))
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 9000))
         print("Press Enter to engage.", flush=True)
-        try:
-            run(listener, PrintedCar())
-        except KeyboardInterrupt:
-            sys.exit(0)
+        run(listener, PrintedCar())

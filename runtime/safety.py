@@ -13,6 +13,7 @@ from .frame_checks import PictureWatch, Timeline, lateness
 from .limits import Limits, limit_curvature, speed_objection
 from .pacing import FRAME_RATE, OVERDUE, Usual
 
+PAUSE = 0.25  # s between frames
 UNFAMILIAR_AFTER = 0.3  # s by which novel frames must outweigh the others
 UNFAMILIAR_MEMORY = 1.0  # s at which that balance stops, so that the status clears soon
 MAX_STREAMS = 4096
@@ -36,12 +37,10 @@ class _Wheel:
     """Where the commands have left the wheel. It outlasts a fault, so the jerk limit does too."""
 
     curvature: float
-    answered_frame: float  # when the frame of the latest answer was captured
-    answered_at: float  # when that answer was given
-    latest_frame: float  # with or without an answer
+    answered_at: float  # when the latest answer was given
+    latest_frame: float  # when that was captured, with or without an answer
 
     def set_back(self, seconds: float) -> None:
-        self.answered_frame -= seconds
         self.answered_at -= seconds
         self.latest_frame -= seconds
 
@@ -53,7 +52,7 @@ class Stream:
         self._vehicle = vehicle
         self.limits = limits
         self.state = State.FAULT
-        self.period = Usual()  # s between answered frames
+        self.period = Usual()  # s between two answered frames in a row
         self._timeline, self._picture = Timeline(), PictureWatch()
         self._wheel: _Wheel | None = None
         self._novel_for: float | None = None  # s; None until the model gives such a score
@@ -79,13 +78,11 @@ class Stream:
         previous, elapsed = None, 0.0
         if self._wheel:
             previous, elapsed = self._wheel.curvature, self._turning_time(self._wheel, info)
-            if info.captured_at > self._wheel.answered_frame:
-                self.period.add(info.captured_at - self._wheel.answered_frame)
+            if self.state is State.STEERING:
+                self._learn_period(info.captured_at - self._wheel.latest_frame)
         curvature, limit = limit_curvature(curvature, previous, elapsed, info.speed, self.limits)
         self.state = State.STEERING
-        self._wheel = _Wheel(
-            curvature, info.captured_at, info.captured_at + info.age, info.captured_at
-        )
+        self._wheel = _Wheel(curvature, info.captured_at + info.age, info.captured_at)
         self._weigh_novelty(novelty, elapsed, alone=info.stream is None)
         status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
         if self._unfamiliar:
@@ -120,6 +117,12 @@ class Stream:
             unbroken = self.state is not State.FAULT and gap <= self.limits.max_frame_age
             return gap if unbroken else min(gap, 1 / FRAME_RATE)
         return gap if gap <= OVERDUE * period else period
+
+    def _learn_period(self, gap: float) -> None:
+        """A camera that has been quicker does not become a slow one by pausing again and again."""
+        usual = self.period.get()
+        if gap > 0 and not (usual is not None and usual <= PAUSE < gap):
+            self.period.add(gap)
 
     def _weigh_novelty(self, novelty: float | None, elapsed: float, *, alone: bool) -> None:
         novel = novelty is None or novelty > 1

@@ -44,19 +44,34 @@ def read_stamps(path: Path) -> tuple[Indices, int]:
         return np.array(stamps, np.int64), stream.codec_context.reorder_depth
 
 
-def picture_numbers(stamps: Indices, delay: int, listed: Indices, times: Floats) -> Indices:
-    """Each picture's frame number, for a table that has the frames `listed` at those `times`."""
-    counted = np.arange(len(stamps))
+def picture_stamps(stamps: Indices, delay: int) -> Indices:
+    """With reordering, a gap lies as many packets late as the pictures come."""
     if len(stamps) < delay + 2:
-        return counted
-    # With reordering, a gap lies as many packets late as the pictures come.
-    shown = np.append(stamps[delay:], stamps[-1] + (stamps[1] - stamps[0]) * (counted[:delay] + 1))
-    numbers = stamps[0] + frames_elapsed(shown)
-    if listed[-1] > numbers[-1]:  # most frames were dropped, so a tick is a frame
-        return np.asarray(stamps[0] + shown - shown[0])
-    # A table that counts only the frames that were kept has the same gaps in its times.
-    before_gap = np.flatnonzero(np.diff(numbers) > 1)
+        return stamps
+    flushed = stamps[-1] + (stamps[1] - stamps[0]) * np.arange(1, delay + 1)
+    return np.asarray(np.append(stamps[delay:], flushed) - stamps[delay] + stamps[0])
+
+
+def counts_drops(elapsed: Indices, listed: Indices, times: Floats) -> bool | None:
+    """Whether a table with the frames `listed` at those `times` numbers the dropped ones too.
+
+    One that does not has the video's gaps in its times. None if it covers no gap.
+    """
+    before_gap = np.flatnonzero(np.diff(elapsed) > 1)
+    if not np.any(before_gap < listed[-1]):
+        return None
     before_gap = before_gap[np.isin(before_gap, listed) & np.isin(before_gap + 1, listed)]
     pauses = np.diff(times)[np.searchsorted(listed, before_gap)]
     period = np.median(np.diff(times) / np.diff(listed))
-    return counted if 2 * np.sum(pauses > OVERDUE * period) > len(pauses) else numbers
+    return bool(2 * np.sum(pauses > OVERDUE * period) <= len(pauses))
+
+
+def picture_numbers(stamps: Indices, delay: int, listed: Indices, times: Floats) -> Indices:
+    """Each picture's frame number in a trace that has the frames `listed` at those `times`."""
+    ticks = picture_stamps(stamps, delay)
+    if len(ticks) < 2:
+        return np.arange(len(ticks))
+    numbers = ticks[0] + frames_elapsed(ticks)
+    if 2 * listed[-1] > numbers[-1] + ticks[-1]:  # most frames were dropped, so a tick is a frame
+        return ticks
+    return np.arange(len(ticks)) if counts_drops(numbers, listed, times) is False else numbers

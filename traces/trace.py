@@ -110,7 +110,8 @@ def as_paths(places: Places) -> list[Path]:
 def find_traces(places: Places) -> list[Trace]:
     """Read each place, which is a trace or a folder of them at any depth."""
     traces: dict[str, Trace] = {}
-    for place in (each for given in as_paths(places) for each in _matching(given)):
+    named = [each for given in as_paths(places) for each in _matching(given)]
+    for place in [each for each in named if not each.is_file()] or named:  # drives/* may hold notes
         if not place.is_dir():
             raise TraceError(f"{place} is not a folder. Name a trace, or a folder of traces.")
         folders = _trace_folders(place)
@@ -128,8 +129,7 @@ def _matching(place: Path) -> list[Path]:
     """A pattern such as drives/* comes unexpanded from Python, or from between quotes."""
     if place.exists():
         return [place]
-    folders = (Path(name) for name in sorted(glob.glob(str(place))))  # noqa: PTH207  (it may be absolute)
-    return [folder for folder in folders if folder.is_dir()] or [place]
+    return sorted(map(Path, glob.glob(str(place)))) or [place]  # noqa: PTH207  (it may be absolute)
 
 
 def _trace_folders(place: Path) -> list[Path]:

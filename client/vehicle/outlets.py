@@ -41,12 +41,13 @@ class _Lines:
     def __init__(self) -> None:
         if sys.stdout is None:
             raise SettingError("Standard output is closed. Open it, or give --to udp://HOST:PORT.")
-        self.lost = 0
+        self.lost = self.written = 0
 
     def __call__(self, message: msgspec.Struct) -> None:
         if select.select([], [sys.stdout], [], 0)[1]:
             sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
             sys.stdout.buffer.flush()
+            self.written += 1
         else:
             self.lost += 1
 
@@ -86,6 +87,8 @@ def open_outlet(target: str, clock: Clock = time.monotonic) -> Iterator[Outlet]:
     """`target` is udp://HOST:PORT, or - for standard output. If nobody listened, it ends in an error."""
     if target == "-":
         yield (lines := _Lines())
+        if lines.lost > lines.written:
+            raise SteerlineError("Nothing read the commands from standard output. Check the pipe.")
         if lines.lost:
             _log.warning("%d commands were lost, since nothing read standard output", lines.lost)
         return

@@ -92,8 +92,9 @@ def test_traces_may_be_a_shells_list_or_a_pattern_before_or_after_the_bundle(
     (tmp_path / "drives").mkdir()
     for trace in (short_trace, other_trace):
         (tmp_path / "drives" / trace.name).symlink_to(trace)
+    (tmp_path / "drives/notes.txt").touch()
     for arguments in (
-        (service, "--traces", "drives/short", "drives/other"),
+        (service, "--traces", "drives/short", "drives/notes.txt", "drives/other"),
         ("--traces=drives/short", "drives/other", service),
         ("--traces", "drives/*", service),
     ):

@@ -1,6 +1,9 @@
 """examples/bridge.py, fed with the pilot's own orders."""
 
+import signal
 import socket
+import subprocess
+import sys
 from unittest import mock
 
 import bridge
@@ -74,3 +77,26 @@ def test_the_last_order_runs_out_in_silence_and_among_stray_datagrams(instead):
 
 def test_an_order_from_another_clock_is_not_steered_by():
     assert calls_for("button", order("ok", 1.7e9)) == ["no fresh order has come"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_the_program_lets_go_when_it_is_stopped(stop):
+    with socket.socket(type=socket.SOCK_DGRAM) as pilot:
+        pilot.bind(("127.0.0.1", 0))
+        address = pilot.getsockname()
+    # Its clock stands still, so that the order cannot run out first.
+    start = "import runpy, sys, time; time.monotonic = float; runpy.run_path(sys.argv.pop(1), {}, '__main__')"
+    command = [sys.executable, "-c", start, bridge.__file__, str(address[1])]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with (
+        subprocess.Popen(command, **pipes) as program,
+        socket.socket(type=socket.SOCK_DGRAM) as pilot,
+    ):
+        assert b"Enter" in program.stdout.readline()
+        pilot.sendto(order("ok", 0), address)
+        while b"steering wheel +28.6" not in (
+            program.stdin.write(b"\n") and program.stdout.readline()
+        ):
+            pass
+        program.send_signal(stop)
+        assert b"TAKE OVER: the bridge has stopped" in program.stdout.read()

@@ -235,10 +235,14 @@ def test_a_cut_off_jpeg_from_a_camera_is_passed_over(pilot, tmp_path):
 
 
 def test_a_reader_that_stalls_does_not_block_the_loop(monkeypatch):
-    reading, writing = os.pipe()
-    with os.fdopen(reading) as reader:
-        with os.fdopen(writing, "w") as writer, open_outlet("-") as outlet:
-            monkeypatch.setattr(sys, "stdout", writer)
+    def fly(writer):
+        monkeypatch.setattr(sys, "stdout", writer)
+        with open_outlet("-") as outlet:
             for number in range(5000):
                 outlet({"sequence": number, "padding": "x" * 200})
+
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as reader:
+        with os.fdopen(writing, "w") as writer, pytest.raises(SteerlineError, match="Nothing read"):
+            fly(writer)
         assert 0 < len([json.loads(line) for line in reader]) < 5000

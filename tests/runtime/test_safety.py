@@ -208,3 +208,14 @@ def test_take_over_stays_on_while_an_unfamiliar_command_is_held(stream):
     held = stream.miss("no frame came", info(20))
     assert [each.take_over for each in (*calm, lost, held)] == [False, False, True, True]
     assert held.reason == "the scene is unlike the training data; no frame came"
+
+
+@pytest.mark.parametrize(("steady", "between"), [(60, "blank"), (0, "blank"), (60, "silent")])
+def test_gaps_that_keep_coming_are_not_learnt_as_the_cameras_period(stream, steady, between):
+    curvatures = []
+    for index in range(steady + 400):
+        if index < steady or index % 21 == 0:
+            curvatures.append(feed(stream, index, 0.02 * (-1) ** (index // 21)).curvature)
+        elif between == "blank":
+            feed(stream, index, view=BLACK)
+    assert np.abs(np.diff(curvatures)).max() == pytest.approx(5 / 30 / 100)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from painted import PARAMS
 
+from steerline.runtime import TraceError
 from steerline.traces import read_trace
 from steerline.traces.importers import ImportOptions, import_log
 from steerline.traces.video import check_video_whole, read_frames
@@ -66,21 +67,37 @@ def test_empty_ticks_between_all_frames_are_no_drops(tmp_path):
     assert shown(trace_of(tmp_path, np.arange(COUNT)), [5, 20, 39]) == [5, 20, 39]
 
 
-@pytest.mark.parametrize("name", ["drive.avi", "drive.mp4"])
+def test_a_table_that_is_a_row_too_long_for_such_a_video_is_refused(tmp_path):
+    write_numbered(tmp_path / "camera_front.avi", range(20), ticks=2)
+    with pytest.raises(TraceError, match="cut short"):
+        shown(trace_of(tmp_path, np.arange(21)), [2, 20])
+
+
 @pytest.mark.parametrize(
-    ("listed", "frame_column"),
-    [(range(COUNT), True), (range(COUNT), False), (KEPT, True), (KEPT, False)],
+    ("name", "codec"), [("drive.avi", "mpeg4"), ("drive.avi", "libx264"), ("drive.mp4", "libx264")]
 )
-def test_import_pairs_each_picture_with_its_own_row(tmp_path, name, listed, frame_column):
+@pytest.mark.parametrize(
+    ("listed", "numbers"),
+    [
+        (range(COUNT), range(COUNT)),
+        (range(COUNT - 5), range(COUNT - 5)),
+        (range(COUNT), None),
+        (KEPT, KEPT),
+        (KEPT, None),
+        (KEPT[:-1], range(len(KEPT) - 1)),
+        ([*KEPT, COUNT], range(len(KEPT) + 1)),
+    ],
+)
+def test_import_pairs_each_picture_with_its_own_row(tmp_path, name, codec, listed, numbers):
     (log := tmp_path / "log").mkdir()
-    write_numbered(log / name, KEPT)
-    rows = [f"{n / 20},{n / 1e4},10" + f",{n}" * frame_column for n in listed]
-    (log / "drive.csv").write_text(
-        "\n".join(["time,steering,speed" + ",frame" * frame_column, *rows])
-    )
+    write_numbered(log / name, KEPT, codec)
+    rows = ["time,steering,speed", *(f"{n / 20},{n / 1e4},10" for n in listed)]
+    if numbers is not None:
+        rows = [f"{row},{number}" for row, number in zip(rows, ["frame", *numbers], strict=True)]
+    (log / "drive.csv").write_text("\n".join(rows))
     camera = {"fov": 90.0, "camera_height": 1.5, "horizon": 0.5}
     options = ImportOptions(units="curvature", positive="left", speed_units="m/s", **camera)
-    import_log(log, tmp_path / "trace", options)
+    assert "dropped 3 frames" in import_log(log, tmp_path / "trace", options).notes[1]
     trace = read_trace(tmp_path / "trace")
     labels = np.round(trace.motion.curvatures * 1e4).tolist()
-    assert shown(trace, trace.motion.frame_numbers) == labels == KEPT.tolist()
+    assert shown(trace, trace.motion.frame_numbers) == labels == [n for n in KEPT if n in listed]

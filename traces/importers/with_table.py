@@ -1,6 +1,7 @@
 """A video, or a folder of images, with a CSV of the user's own."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from av.container import InputContainer
 
 from ...runtime.arrays import Pixels
 from ...runtime.errors import SettingError, TraceError
-from ..avi import frames_elapsed
+from ..avi import counts_drops, frames_elapsed, picture_stamps
 from .log import Log, Row, of_image_files, series, timed
 from .options import TIME_UNITS, ImportOptions
 from .pictures import IMAGE_SUFFIXES, last_number, locator, own_files, subfolders
@@ -132,20 +133,36 @@ def _stamps(video: Path) -> tuple[list[int], float]:
     """Each frame's timestamp, and the seconds in one tick. No stamps in a bare stream."""
     with _opened(video) as container:
         stream = container.streams.video[0]
-        stamps = [packet.pts for packet in container.demux(stream) if packet.size]
+        packets = [(each.pts, each.dts) for each in container.demux(stream) if each.size]
+        stamps = [shown for shown, _ in packets]
+        if container.format.name == "avi":  # it knows only when a packet is decoded
+            decoded = np.array([decoded for _, decoded in packets])
+            stamps = picture_stamps(decoded, stream.codec_context.reorder_depth).tolist()
         if None in stamps or not stream.time_base:
             return list(range(len(stamps))), 0.0
         return sorted(stamp or 0 for stamp in stamps), float(stream.time_base)
 
 
-def _frame_numbers(video: Path, stamps: list[int], rows: list[Row]) -> list[int]:
-    """Each picture's number in the table, which may or may not count the frames that were dropped."""
-    listed = [int(row.image) for row in rows if row.image.isdecimal()] or range(len(rows))
-    extent = max(listed, default=0) + (0 in listed)
-    # AVI numbers its frames itself. Elsewhere, only a table with too many frames shows it.
-    if extent > len(stamps) or (video.suffix.lower() == ".avi" and extent != len(stamps)):
-        return list(frames_elapsed(np.array(stamps)).tolist())
-    return list(range(len(stamps)))
+def _frame_numbers(stamps: list[int], rows: list[Row]) -> tuple[list[int], list[str]]:
+    """Each picture's number in the table, which may or may not count dropped frames; and a note."""
+    kept, elapsed = list(range(len(stamps))), frames_elapsed(np.array(stamps))
+    if not kept or elapsed[-1] == kept[-1]:
+        return kept, []
+    times = {int(row.image): row.time for row in rows if row.image.isdecimal()}
+    times = times or {number: row.time for number, row in enumerate(rows)}
+    first = int(0 not in times)
+    extent = max(times) + 1 - first
+    timed = np.array(sorted(number for number, time in times.items() if math.isfinite(time)))
+    counted = None
+    if extent != len(kept) and len(timed) > 1:
+        counted = counts_drops(elapsed, timed - first, np.array([times[each] for each in timed]))
+    if counted is None:  # whichever the table's length is nearer to
+        counted = 2 * extent > len(kept) + elapsed[-1] + 1
+    note = (
+        f"The video has dropped {elapsed[-1] - kept[-1]} frames, and the table is taken "
+        f"{'to count them' if counted else 'not to count them'}."
+    )
+    return elapsed.tolist() if counted else kept, [note]
 
 
 def _of_video(
@@ -159,13 +176,12 @@ def _of_video(
     stamps, tick = _stamps(video)
     if not (tick or options.rate or table.has("time")):
         raise SettingError(f"Neither {video} nor {table.path} has times. Give --rate.")
-    held = _frame_numbers(video, stamps, rows)
+    held, notes = _frame_numbers(stamps, rows)
     elapsed = {
         number: number / options.rate if options.rate else (stamp - stamps[0]) * tick
         for number, stamp in zip(held, stamps, strict=True)
     }
     count = max(held, default=-1) + 1
-    notes = []
     if options.video_start is not None and (options.rate or not (tick and table.has("time"))):
         raise SettingError(
             "--video-start needs times in both the table and the video, and no --rate."
