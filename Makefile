@@ -10,7 +10,7 @@ APT ?= yes
 # One thread each, so that no result depends on what the other processes are doing.
 PYTEST := OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo run install constraints packages lint test test-full test-downloads
+.PHONY: demo run install constraints protocol packages lint test test-full test-downloads
 
 demo: install
 	"$(BIN)/steerline" demo
@@ -35,6 +35,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 constraints:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.10 --no-annotate \
 		--custom-compile-command "make constraints" --output-file constraints.txt --quiet $(UPGRADE)
+
+protocol: install
+	cd server/open_inference && "$(BIN)/python" -m grpc_tools.protoc -I. --descriptor_set_out=inference.binpb inference.proto
 
 packages:
 	@installed() { [ "$$(dpkg-query -Wf '$${db:Status-Status}' "$$1" 2>/dev/null)" = installed ]; }; \

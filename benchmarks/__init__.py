@@ -1,10 +1,10 @@
 """Measuring a served bundle: closed loop and latency."""
 
-from .closed_loop import Drive, DriveResult, drive
-from .latency import LatencyResult, measure_latency
-from .release import ReleaseCheck, check_release
-from .report import write_report
+from .driving.closed_loop import Drive, DriveResult, drive
+from .driving.release import ReleaseCheck, check_release
+from .driving.report import write_report
 from .target import open_target
+from .timing.latency import LatencyResult, measure_latency
 
 __all__ = [
     "Drive",

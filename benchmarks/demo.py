@@ -1,23 +1,23 @@
 """The whole chain on generated roads. Each stage is skipped if its result is already there."""
 
-import contextlib
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from ..export import export_run
-from ..runtime.bundle import Bundle
-from ..runtime.errors import BundleError, SteerlineError
+from ..export import bundle_of, export_run
+from ..runtime.errors import SteerlineError
+from ..runtime.jobs import claimed_job
 from ..runtime.progress import Progress, silent
-from ..runtime.storage import claim_folder, read_document, write_document
+from ..runtime.storage import read_document, write_document
 from ..traces.roads.conditions import CONDITIONS
 from ..traces.roads.generate import generate, plan_drives
 from ..train import named_recipe, train
-from .closed_loop import DriveResult, drive
-from .latency import LatencyResult, measure_latency
-from .report import write_report
+from .driving.closed_loop import DriveResult, drive
+from .driving.report import write_report
 from .target import open_target
+from .timing.latency import LatencyResult, measure_latency
 
 DEMO_FORMAT = 1
 SETTINGS_FILE, RESULT_FILE, REPORT_FILE = "demo.json", "result.json", "report.html"
@@ -45,37 +45,28 @@ class DemoResult(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def run_demo(out: Path, settings: DemoSettings, progress: Progress = silent) -> DemoResult:
-    recipe = named_recipe(steps=settings.steps)
-    training_plans, test_plans = (
-        [
-            plan
-            for name in names
-            for plan in plan_drives(
-                name, drives, seed=seed, length=length, frame_rate=_RECORDING_RATE
-            )
-        ]
-        for names, drives, seed, length in (
-            (TRAINED_IN, settings.drives, _TRAINING_SEED, _TRAINING_LENGTH),
-            (tuple(CONDITIONS), max(1, settings.drives // 3), _TEST_SEED, _TEST_LENGTH),
-        )
-    )
-    cure = "Delete it, and run the demo again."
+    named_recipe(steps=settings.steps)  # so that a slip shows before the roads are made
+    with claimed_job(out / SETTINGS_FILE, settings):
+        return _run_stages(out, settings, progress)
+
+
+def _run_stages(out: Path, settings: DemoSettings, progress: Progress) -> DemoResult:
+    def roads(part: str, names: Iterable[str], drives: int, seed: int, length: float) -> list[Path]:
+        plans = plan_drives(names, drives, seed=seed, length=length, frame_rate=_RECORDING_RATE)
+        return generate(plans, out / "traces" / part, progress=progress)
 
     _log.info("1/5 Roads: summer and winter to train on, and other roads in all five conditions")
-    with claim_folder(out, SETTINGS_FILE, settings, DEMO_FORMAT, "demo"):
-        training = generate(training_plans, out / "traces" / "train", progress=progress)
-    test = generate(test_plans, out / "traces" / "test", progress=progress)
+    training = roads("train", TRAINED_IN, settings.drives, _TRAINING_SEED, _TRAINING_LENGTH)
+    test = roads("test", CONDITIONS, max(1, settings.drives // 3), _TEST_SEED, _TEST_LENGTH)
 
     _log.info("2/5 Training")
-    run = train("steernet", training, out / "run", recipe, progress)
+    run = train("steernet", training, out / "run", named_recipe(steps=settings.steps), progress)
 
     _log.info("3/5 Export, and the gate")
-    bundle = None
-    with contextlib.suppress(BundleError):
-        bundle = Bundle.open(out / "bundle")
-    bundle = bundle or export_run(run, out / "bundle", progress=progress)
+    bundle = bundle_of(run, out / "bundle") or export_run(run, out / "bundle", progress=progress)
 
     if (out / RESULT_FILE).exists() and (out / REPORT_FILE).exists():
+        cure = "Delete it, and run the demo again."
         earlier = read_document(out / RESULT_FILE, DemoResult, DEMO_FORMAT, SteerlineError, cure)
         if earlier.drive.model.checksum in bundle.manifest.checksums.values():
             _log.info("Everything was done already. To start again, delete %s", out)

@@ -1,7 +1,6 @@
 """A student for a latency budget: sized on this machine, taught, and driven beside its teacher."""
 
 import bisect
-import contextlib
 import logging
 import tempfile
 from collections.abc import Callable
@@ -9,19 +8,20 @@ from pathlib import Path
 
 import msgspec
 
-from ..export import export_run, export_untrained
+from ..export import bundle_of, export_run, export_untrained
 from ..runtime.bundle import Bundle, read_manifest
 from ..runtime.errors import BundleError, RunError, SettingError
 from ..runtime.manifest import MANIFEST_FILE
+from ..runtime.options import ANY_BUNDLE
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import check_replaceable, read_document, write_document
 from ..traces import Places, as_paths, find_traces
 from ..train import Recipe, Run, train
 from ..train.models.steernet import STUDENTS
 from ..train.run import SETTINGS_FILE
-from .closed_loop import DriveResult, drive
-from .latency import LatencyResult, measure_latency
+from .driving.closed_loop import DriveResult, drive
 from .target import open_target
+from .timing.latency import LatencyResult, measure_latency
 
 RESULT_FORMAT = 1
 RESULT_FILE = "distillation.json"
@@ -75,7 +75,7 @@ def distil(
     _check_drivable(teacher, test_traces, episodes)
 
     def timed(bundle: Bundle) -> LatencyResult:
-        with open_target(bundle.folder, allow_untrained=True) as driver:
+        with open_target(bundle.folder, ANY_BUNDLE) as driver:
             return measure_latency(driver, progress=progress)
 
     def driven(bundle: Bundle) -> DriveResult:
@@ -97,7 +97,7 @@ def distil(
     while True:
         _log.info("Teaching %s", STUDENTS[size])
         student = train(STUDENTS[size], folders, out, recipe, progress, teacher=teacher)
-        bundle = _exported(student, bundle_out) or export_run(
+        bundle = bundle_of(student, bundle_out) or export_run(
             student, bundle_out, progress=progress
         )
         latency = timed(bundle)
@@ -113,7 +113,7 @@ def distil(
         size -= 1
 
     with tempfile.TemporaryDirectory() as scratch:
-        original = _exported(teacher, teacher_bundle) or export_run(
+        original = bundle_of(teacher, teacher_bundle) or export_run(
             teacher, Path(scratch, "teacher"), traces=traces, progress=progress
         )
         result = Distillation(
@@ -176,13 +176,3 @@ def _largest_within(
             f"{p99[STUDENTS[size]]:.2f} ms at p99. Raise --budget-ms, or stop other programs."
         )
     return size
-
-
-def _exported(run: Run, folder: str | Path | None) -> Bundle | None:
-    """The bundle there, if it holds this very run's weights."""
-    if folder is not None:
-        with contextlib.suppress(BundleError):
-            bundle = Bundle.open(folder)
-            if bundle.manifest.provenance.checkpoint == run.checksum():
-                return bundle
-    return None

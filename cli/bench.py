@@ -8,7 +8,12 @@ from typer import Argument, BadParameter, Option
 
 from .bench_summary import print_comparison, print_latency, print_survey
 from .console import print_json, progress_bars
-from .options import EngineName, Json, PrecisionName, TransportName, TrustEngines, png_path
+from .options import (
+    EngineForTiming,
+    Json,
+    TransportName,
+    png_path,
+)
 
 
 def bench(
@@ -36,9 +41,8 @@ def bench(
         Option(metavar="FILE.png", callback=png_path, help="Draw the stacks side by side."),
     ] = None,
     transport: TransportName = None,
-    engine: EngineName = None,
-    precision: PrecisionName = None,
-    trust_engines: TrustEngines = False,
+    *,
+    options: EngineForTiming,
     as_json: Json = False,
 ) -> None:
     """Time frame in to command out, through the service, paced as a camera would."""
@@ -48,21 +52,16 @@ def bench(
     if not (targets or arch):
         raise BadParameter("name a bundle or a service, or size this machine with --arch all.")
     if len(targets) == 1 and not (peers or arch or plot):
-        opened = open_target(
-            targets[0],
-            engine=engine,
-            precision=precision,
-            trust_engines=trust_engines,
-            transport=transport,
-            allow_untrained=True,
-        )
-        with opened as driver, progress_bars() as progress:
+        with (
+            open_target(targets[0], options, transport=transport) as driver,
+            progress_bars() as progress,
+        ):
             result = measure_latency(
                 driver, frames=frames, rate=rate, width=width, progress=progress
             )
         (print_json if as_json else print_latency)(result)
         return
-    if transport or trust_engines or any("://" in target for target in targets):
+    if transport or options.trust_engines or any("://" in target for target in targets):
         raise BadParameter(
             "a URL, --transport and --trust-engines are for timing one target alone."
         )
@@ -76,8 +75,7 @@ def bench(
         frames=frames,
         rate=rate,
         frame_width=width,
-        engine=engine,
-        precision=precision,
+        options=options,
     )
     with progress_bars() as progress:
         surveyed = survey(targets, arch or [], settings, progress)

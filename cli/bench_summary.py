@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .console import print_table, results
+from .console import on_threads, print_table, results
 
 if TYPE_CHECKING:
     from ..benchmarks import LatencyResult
@@ -10,16 +10,15 @@ if TYPE_CHECKING:
 
 
 def _heading(result: "LatencyResult | Comparison") -> str:
-    threads = f" on {result.threads} threads" * (result.threads > 1)
-    return (
-        f"{result.architecture}{'' if result.trained else ' (untrained)'}: "
-        f"{result.engine} {result.precision}{threads}\n{_method(result)}"
-    )
+    from ..runtime.engines import EngineSpec
+
+    engine = EngineSpec(result.engine, result.precision, result.threads)
+    return f"{result.title}: {engine}\n{_method(result)}"
 
 
 def _method(result: "LatencyResult | Comparison") -> str:
     width, height = result.frame_size
-    few = ", too few for a p99" * (result.frames < 100)
+    few = ", too few for a p99" if result.frames < 100 else ""
     return f"{result.frames} frames of {width}×{height} at {result.rate_hz:g} Hz{few}; {result.hardware}"
 
 
@@ -89,7 +88,7 @@ def print_survey(survey: "Survey") -> None:
         rows = [
             (
                 each.architecture,
-                each.precision + f" ×{each.threads}" * (each.threads > 1),
+                on_threads(each.precision, each.threads),
                 *(f"{value:.2f}" for value in (each.p50_ms, each.p99_ms, each.floor_ms)),
                 *(f"{each.speed_ups[name]:.1f}×" for name in ratios),
             )

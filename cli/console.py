@@ -4,6 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -35,6 +36,14 @@ def show_notes() -> None:
 
 def print_json(document: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(document)).decode())
+
+
+def print_link(title: str, path: Path) -> None:
+    errors.print(f"{title}: {path.resolve().as_uri()}")
+
+
+def on_threads(cell: str, threads: int) -> str:
+    return f"{cell} ×{threads}" if threads > 1 else cell
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import Json, RecipeName, Seed, Steps
+from .options import Json, StudentRecipe
 
 
 def distil(
@@ -24,15 +24,14 @@ def distil(
     traces: Annotated[
         list[Path] | None, Option(metavar="DIR", help="The teacher's traces, if they have moved.")
     ] = None,
-    recipe: RecipeName = "robust",
-    steps: Steps = None,
-    seed: Seed = None,
+    *,
+    recipe: StudentRecipe,
     as_json: Json = False,
 ) -> None:
     """Teach the largest student that meets a latency budget, and drive it beside its teacher."""
     from ..benchmarks import distillation
     from ..runtime.errors import RunError
-    from ..train import Run, named_recipe
+    from ..train import Run
 
     teacher, name = Run.open(run), run.resolve().name
     folder = out or run.resolve().with_name(f"{name}-student")
@@ -43,7 +42,7 @@ def distil(
             budget_ms,
             folder,
             bundle,
-            named_recipe(recipe, steps=steps, seed=seed),
+            recipe,
             traces=traces or (),
             test_traces=test_traces or (),
             teacher_bundle=Path("bundles", name),

@@ -6,9 +6,10 @@ from .options import Json
 
 def doctor(as_json: Json = False) -> None:
     """What this machine can run, and why not the rest."""
-    from ..benchmarks.doctor import examine
+    from ..runtime.doctor import examine
+    from ..sim_bridge.simulators import SIMULATORS
 
-    findings = examine()
+    findings = examine({name: kind.obstacle() for name, kind in SIMULATORS.items()})
     if as_json:
         print_json(findings)
         return

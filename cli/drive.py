@@ -3,44 +3,38 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from typer import BadParameter, Exit, Option
 
-from .console import CHECK_FAILED, errors, print_json, progress_bars
+from .console import CHECK_FAILED, print_json, print_link, progress_bars
 from .drive_summary import (
     describe_breaking_points,
-    describe_comparison,
     describe_drive,
+    describe_pairing,
     describe_release,
     warn_if_weak,
 )
 from .options import (
-    AllowUntrained,
-    EngineName,
+    Engine,
     Exact,
     HeldOut,
     Json,
     Length,
-    PrecisionName,
     Speed,
     SteeringLag,
     Target,
     Traces,
-    TrustEngines,
     png_path,
     scaled,
 )
 
 if TYPE_CHECKING:
     from ..benchmarks import Drive
-    from ..runtime.progress import Progress
-    from ..sim_bridge import EpisodeRules
 
-_MEASURED, _TIMED_FRAMES = "measured", 150
+_MEASURED = "measured"
 _timing = functools.partial(Option, rich_help_panel="Time in the loop")
 _stress = functools.partial(Option, rich_help_panel="A spoilt picture")
 _release = functools.partial(Option, rich_help_panel="Release check")
@@ -48,7 +42,7 @@ _release = functools.partial(Option, rich_help_panel="Release check")
 
 def drive(
     target: Target,
-    traces: Traces,
+    traces: Traces = [],  # noqa: B006  (never changed)
     episodes: int = 200,
     sim: Annotated[
         str, Option(help="fast; vista; or vista-raw, which keeps its black border.")
@@ -95,17 +89,15 @@ def drive(
     against: Annotated[
         str | None, _release(metavar="BUNDLE|URL", help="Drive this too, on the same episodes.")
     ] = None,
-    engine: EngineName = None,
-    precision: PrecisionName = None,
-    trust_engines: TrustEngines = False,
-    allow_untrained: AllowUntrained = False,
+    *,
+    options: Engine,
     as_json: Json = False,
 ) -> None:
     """Score the served model in closed loop, beside an expert and a car that never steers."""
     from .. import benchmarks
-    from ..benchmarks.comparison import check_same_held_out
-    from ..benchmarks.degrade import named_kinds
-    from ..benchmarks.report.page import check_report_path
+    from ..benchmarks.driving import degrade as degrading
+    from ..benchmarks.driving import delays, pairing
+    from ..benchmarks.driving.report.page import check_report_path
     from ..sim_bridge import Disturbances, EpisodeRules
 
     try:
@@ -132,35 +124,24 @@ def drive(
     )
     if report:
         check_report_path(report)
-    kinds = named_kinds(degrade or [])
+    kinds = degrading.named_kinds(degrade or [])
     if kinds and (report or against or max_crash_rate is not None):
         raise BadParameter(
             "it cannot go with --report, --against or --max-crash-rate.", param_hint="--degrade"
         )
-    pins: dict[str, Any] = {
-        "engine": engine,
-        "precision": precision,
-        "trust_engines": trust_engines,
-        "allow_untrained": allow_untrained,
-    }
+    if kinds:
+        import matplotlib  # noqa: F401  (so that its absence shows before the driving, and not after)
     with contextlib.ExitStack() as stack:
         # Both are opened first, so that a wrong name costs no driving.
-        drivers = [
-            stack.enter_context(benchmarks.open_target(each, **pins))
-            for each in (target, against)
-            if each is not None
-        ]
+        targets = [target] if against is None else [target, against]
+        drivers = [stack.enter_context(benchmarks.open_target(each, options)) for each in targets]
         progress, drives = stack.enter_context(progress_bars()), list["Drive"]()
         if held_out:
-            check_same_held_out(drivers)
+            pairing.check_same_held_out(drivers)
         rules = rules_for(drivers[0].deployment.manifest.vehicle)
         for driver in drivers:
             if delay_ms == _MEASURED:
-                latency = benchmarks.measure_latency(
-                    driver, frames=_TIMED_FRAMES, progress=progress
-                )
-                late = msgspec.structs.replace(disturbances, delay=latency.p99_ms / 1000)
-                rules = msgspec.structs.replace(rules, disturbances=late)
+                rules = delays.with_measured_delay(rules, driver, progress)
             drive_by = functools.partial(
                 benchmarks.drive,
                 driver,
@@ -173,45 +154,26 @@ def drive(
                 sim=sim,
             )
             if kinds:
-                _degrade(kinds, drive_by, rules, plot, as_json, progress)
+                result, view = degrading.drive_degraded(kinds, drive_by, rules, progress)
+                warn_if_weak(result)
+                (print_json if as_json else describe_breaking_points)(result)
+                degrading.plot_breaking_points(result, view, plot)
+                print_link("Plot", plot)
                 return
             drives.append(drive_by(rules=rules, progress=progress))
         if report:
             benchmarks.write_report(drives[0], report, progress=progress)
-            errors.print(f"Report: {report.resolve().as_uri()}")
+            print_link("Report", report)
     _conclude(drives, against or "", as_json, max_crash_rate)
-
-
-def _degrade(
-    kinds: list[str],
-    drive_by: Callable[..., "Drive"],
-    rules: "EpisodeRules",
-    plot: Path,
-    as_json: bool,
-    progress: "Progress",
-) -> None:
-    import matplotlib  # noqa: F401  (so that its absence shows before the driving, and not after)
-
-    from ..benchmarks.degrade import drive_degraded, plot_breaking_points
-
-    result, view = drive_degraded(kinds, drive_by, rules, progress)
-    warn_if_weak(result)
-    if as_json:
-        print_json(result)
-    else:
-        describe_drive(result)
-        describe_breaking_points(result)
-    plot_breaking_points(result, view, plot)
-    errors.print(f"Plot: {plot.resolve().as_uri()}")
 
 
 def _conclude(
     drives: list["Drive"], against: str, as_json: bool, max_crash_rate: float | None
 ) -> None:
     from ..benchmarks import check_release
-    from ..benchmarks.comparison import compare
+    from ..benchmarks.driving.pairing import pair_drives
 
-    result, paired = drives[0].result, compare(*drives) if len(drives) > 1 else None
+    result, paired = drives[0].result, pair_drives(*drives) if len(drives) > 1 else None
     check = None if max_crash_rate is None else check_release(drives[0], max_crash_rate)
     for driven in drives:
         warn_if_weak(driven.result)
@@ -223,7 +185,7 @@ def _conclude(
     else:
         describe_drive(result)
         if paired:
-            describe_comparison(paired, against)
+            describe_pairing(paired, against)
     if check:
         describe_release(check)
         if not check.passed:

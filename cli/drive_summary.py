@@ -6,8 +6,8 @@ from .console import errors, print_table, results
 
 if TYPE_CHECKING:
     from ..benchmarks import DriveResult, ReleaseCheck
-    from ..benchmarks.comparison import Comparison
-    from ..benchmarks.degrade import DegradeResult
+    from ..benchmarks.driving.degrade import DegradeResult
+    from ..benchmarks.driving.pairing import Pairing
 
 
 def warn_if_weak(result: "DriveResult") -> None:
@@ -27,14 +27,7 @@ def describe_release(check: "ReleaseCheck") -> None:
 
 def describe_drive(result: "DriveResult") -> None:
     model, (low, high) = result.model, result.crash_rate_interval
-    views = (
-        "exact"
-        if result.exact
-        else "warped"
-        if result.simulator == "fast"
-        else f"{result.simulator}'s"
-    )
-    results.print(f"{model.architecture} ({model.engine}, {model.precision}), {views} views")
+    results.print(f"{model.architecture} ({model.engine}, {model.precision}), {result.views} views")
     scores = result.conditions | ({"all": result} if len(result.conditions) > 1 else {})
     print_table(
         (
@@ -77,7 +70,7 @@ def describe_drive(result: "DriveResult") -> None:
         )
 
 
-def describe_comparison(paired: "Comparison", name: str) -> None:
+def describe_pairing(paired: "Pairing", name: str) -> None:
     results.print(f"\nAgainst the second, {name}:")
     describe_drive(paired.other)
     verdict = "The first is " + (
@@ -93,16 +86,12 @@ def describe_comparison(paired: "Comparison", name: str) -> None:
 
 
 def describe_breaking_points(result: "DegradeResult") -> None:
-    from ..benchmarks.degrade import STRENGTHS
+    from ..benchmarks.driving.degrade import STRENGTHS
 
+    describe_drive(result)
     rows = []
     for kind, breaking in result.degradations.items():
         crashes = {point.strength: point.crashes for point in breaking.points}
-        rows.append(
-            (
-                kind,
-                *(crashes.get(strength, "not run") for strength in (0, *STRENGTHS)),
-                breaking.verdict,
-            )
-        )
+        cells = (crashes.get(strength, "not run") for strength in (0, *STRENGTHS))
+        rows.append((kind, *cells, breaking.verdict))
     print_table(("crashes at strength", "0", *map(str, STRENGTHS), ""), rows)

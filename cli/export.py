@@ -2,22 +2,18 @@
 
 import enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
-from .console import CHECK_FAILED, errors, print_json, progress_bars
+from .console import CHECK_FAILED, print_json, progress_bars
 from .export_summary import describe_bundle
 from .options import Json
 
-if TYPE_CHECKING:
-    from ..export import TensorRtTarget
-    from ..runtime.bundle import Bundle
-
-BUNDLES_FOLDER = Path("bundles")
+_NEEDED_FOR_ONNX = ("layout", "channels", "scaling", "units", "positive", "params", "traces")
 
 
-class Target(str, enum.Enum):
+class ExportTarget(str, enum.Enum):
     ONNX = "onnx"
     TENSORRT = "tensorrt"
 
@@ -27,6 +23,7 @@ def _foreign(text: str, **options: Any) -> Any:
 
 
 def export(
+    context: Context,
     arch: Annotated[str | None, Option(help="Export the newest run of it under runs/.")] = None,
     run: Annotated[Path | None, Option("--run", metavar="RUN", help="Export this run.")] = None,
     out: Annotated[
@@ -37,8 +34,9 @@ def export(
         Option(metavar="DIR", help="Drives for the gate: a run's, if they have moved."),
     ] = None,
     target: Annotated[
-        Target, Option(help="tensorrt adds float16 and int8 for NVIDIA GPUs, and their engines.")
-    ] = Target.ONNX,
+        ExportTarget,
+        Option(help="tensorrt adds float16 and int8 for NVIDIA GPUs, and their engines."),
+    ] = ExportTarget.ONNX,
     gpu: Annotated[
         list[str] | None,
         Option(
@@ -73,133 +71,43 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Turn a run into a bundle: ONNX, lower precisions, and the evidence that they drive alike."""
+    from .. import export as exporting
+    from ..export.bundling import BUNDLES_FOLDER, export_named
     from ..runtime.errors import SettingError
 
-    if gpu and target is not Target.TENSORRT:
+    if gpu and target is not ExportTarget.TENSORRT:
         raise SettingError("--gpu is for TensorRT. Add --target tensorrt.")
-    tensorrt = None
-    if target is Target.TENSORRT:
-        from ..export import TensorRtTarget
-
-        tensorrt = TensorRtTarget.find(gpu or ())
-    stated = {
-        "layout": layout,
-        "channels": channels,
-        "scaling": scaling,
-        "units": units,
-        "positive": positive,
-    }
-    optional = {"full_scale": full_scale, "output": output}
-    if onnx is None:
-        if params or any(value is not None for value in (stated | optional).values()):
-            raise SettingError(
-                "Those options describe a network trained elsewhere. Name it with --onnx."
+    variants = exporting.Variants(
+        bfloat16="always" if all_variants else "if worthwhile",
+        tensorrt=exporting.TensorRtTarget.find(gpu or ())
+        if target is ExportTarget.TENSORRT
+        else None,
+    )
+    fields = exporting.Conventions.__struct_fields__
+    stated = {name: context.params[name] for name in fields if context.params[name] is not None}
+    with progress_bars() as progress:
+        if onnx is None:
+            if params or stated:
+                raise SettingError(
+                    "Those options describe a network trained elsewhere. Name it with --onnx."
+                )
+            bundle = export_named(arch, run, out, traces or (), variants, progress)
+        else:
+            if arch or run:
+                raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
+            missing = [f"--{name}" for name in _NEEDED_FOR_ONNX if not context.params[name]]
+            if missing or not (params and traces):
+                raise SettingError(
+                    f"Nothing about {onnx} is guessed. Also give {', '.join(missing)} (see --help)."
+                )
+            conventions, out = exporting.Conventions(**stated), out or BUNDLES_FOLDER / onnx.stem
+            bundle = exporting.export_onnx(
+                onnx, conventions, params, traces, out, variants=variants, progress=progress
             )
-        bundle = _export_run(arch, run, out, traces or [], all_variants, tensorrt)
-    else:
-        if arch or run:
-            raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
-        missing = [
-            f"--{name}"
-            for name, value in (stated | {"params": params, "traces": traces}).items()
-            if not value
-        ]
-        if missing or not (params and traces):
-            raise SettingError(
-                f"Nothing about {onnx} is guessed. Also give {', '.join(missing)} (see --help)."
-            )
-        given = {name: value for name, value in (stated | optional).items() if value is not None}
-        bundle = _export_onnx(
-            onnx, given, params, traces, out or BUNDLES_FOLDER / onnx.stem, all_variants, tensorrt
-        )
     if as_json:
-        manifest = bundle.manifest
-        print_json(
-            {
-                "bundle": str(bundle.folder),
-                "trained": manifest.trained,
-                "variants": manifest.variants,
-                "engines": manifest.engines,
-            }
-        )
+        told = {name: getattr(bundle.manifest, name) for name in ("trained", "variants", "engines")}
+        print_json({"bundle": str(bundle.folder)} | told)
     else:
         describe_bundle(bundle)
     if bundle.manifest.crashes_mostly:
         raise Exit(CHECK_FAILED)
-
-
-def _export_run(
-    arch: str | None,
-    run: Path | None,
-    out: Path | None,
-    traces: list[Path],
-    all_variants: bool,
-    tensorrt: "TensorRtTarget | None",
-) -> "Bundle":
-    from ..export import export_run, export_untrained
-    from ..runtime.errors import RunError, SettingError
-    from ..train import Run
-    from ..train.models import find_architecture
-
-    wanted = find_architecture(arch) if arch else None
-    source = Run.open(run) if run else Run.newest(wanted.name) if wanted else None
-    if source is None:
-        if wanted is None:
-            raise SettingError("Say what to export, with --run RUN, --arch NAME or --onnx FILE.")
-        errors.print(
-            f"There is no run of {wanted.name} under runs/, so this bundle is UNTRAINED: good for "
-            f"timing only.\nTo train: steerline train --arch {wanted.name} --traces DIR"
-        )
-        with progress_bars() as progress:
-            return export_untrained(
-                wanted.name,
-                out or BUNDLES_FOLDER / wanted.folder_name,
-                tensorrt=tensorrt,
-                progress=progress,
-            )
-    if wanted and wanted.name != source.settings.architecture:
-        raise RunError(
-            f"{run} is a run of {source.settings.architecture}, not {wanted.name}. Leave out --arch."
-        )
-    steps = f"{source.history()[-1].step:,} of {source.settings.recipe.steps:,} steps"
-    if not (run or source.finished):
-        raise RunError(
-            f"The newest run, {source.folder}, has done only {steps}. Repeat its `steerline train` "
-            "command to finish it, or name a run with --run."
-        )
-    errors.print(
-        f"Exporting {source.folder}, {'' if source.finished else 'UNFINISHED, '}after {steps}"
-    )
-    with progress_bars() as progress:
-        return export_run(
-            source,
-            out or BUNDLES_FOLDER / source.folder.resolve().name,
-            traces=traces,
-            gate_bfloat16="always" if all_variants else "if worthwhile",
-            tensorrt=tensorrt,
-            progress=progress,
-        )
-
-
-def _export_onnx(
-    model: Path,
-    stated: dict[str, Any],
-    params: Path,
-    traces: list[Path],
-    out: Path,
-    all_variants: bool,
-    tensorrt: "TensorRtTarget | None",
-) -> "Bundle":
-    from ..export import Conventions, export_onnx
-
-    with progress_bars() as progress:
-        return export_onnx(
-            model,
-            Conventions(**stated),
-            params,
-            traces,
-            out,
-            gate_bfloat16="always" if all_variants else "if worthwhile",
-            tensorrt=tensorrt,
-            progress=progress,
-        )

@@ -31,11 +31,8 @@ def generate(
     from ..traces.roads.generate import generate as render
     from ..traces.roads.generate import plan_drives
 
-    plans = [
-        plan
-        for name in dict.fromkeys(name.lower() for name in condition)
-        for plan in plan_drives(name, drives, seed=seed, length=length, frame_rate=frame_rate)
-    ]
+    names = map(str.lower, condition)
+    plans = plan_drives(names, drives, seed=seed, length=length, frame_rate=frame_rate)
     with progress_bars() as progress:
         folders = render(plans, out, params=params, progress=progress)
     frames = sum(len(read_trace(folder).motion.times) for folder in folders)

@@ -76,6 +76,7 @@ def import_log(
     as_json: Json = False,
 ) -> None:
     """Turn a driving log into a trace. It asks for whatever the log does not say."""
+    from ..runtime.wording import counted
     from ..traces import importers
 
     given = {name: context.params[name] for name in importers.ImportOptions.__struct_fields__}
@@ -92,7 +93,7 @@ def import_log(
         return
     results.print(
         f"{result.format}: {result.frames:,} frames, of which {result.usable_frames:,} are usable: "
-        f"{result.seconds:,.0f} s in {result.drives} unbroken drive{'s' * (result.drives != 1)}."
+        f"{result.seconds:,.0f} s in {counted(result.drives, 'unbroken drive')}."
     )
     for note in result.notes:
         results.print(f"  {note}")

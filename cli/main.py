@@ -26,13 +26,15 @@ from . import (
     train,
 )
 from .console import errors, show_notes
-from .options import Lenient
+from .parsing import Lenient, with_groups
 
 _EXTRAS = {
     **dict.fromkeys(
         ("torch", "torchvision", "timm", "safetensors", "tensorboard", "loky"), "train"
     ),
-    **dict.fromkeys(("numba", "onnx", "onnx_ir", "onnxscript", "rosbags"), "train"),
+    **dict.fromkeys(
+        ("numba", "onnx", "onnx_ir", "onnxscript", "rosbags", "scipy", "textalloc"), "train"
+    ),
     **dict.fromkeys(("httpx", "psutil"), "peers"),
     "matplotlib": "plots",
     "onnxruntime": "cpu",
@@ -45,7 +47,7 @@ def _program(summary: str, commands: dict[str, Callable[..., None]]) -> typer.Ty
         help=summary, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
     )
     for name, command in commands.items():
-        app.command(name, cls=Lenient)(command)
+        app.command(name, cls=Lenient)(with_groups(command))
     return app
 
 

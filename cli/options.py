@@ -1,10 +1,15 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
-from typer.core import TyperCommand
+
+from .parsing import Group
+
+if TYPE_CHECKING:
+    from ..runtime.options import EngineOptions
+    from ..train import Recipe
 
 
 def png_path(path: Path | None) -> Path | None:
@@ -14,48 +19,11 @@ def png_path(path: Path | None) -> Path | None:
     return path
 
 
-class Lenient(TyperCommand):
-    """Takes what Typer has no way to say: --ray with no address, and --traces with several."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        filled = [
-            "--ray=local" if given == "--ray" and following.startswith("-") else given
-            for given, following in zip(args, [*args[1:], "-"], strict=False)
-        ]
-        several = {name for each in self.params if each.multiple for name in each.opts}
-        further = _further_traces(filled, several & {"--traces", "--test-traces"})
-        if further and self._lacks_argument(ctx, _spelt_out(filled, further)):
-            further.popitem()  # as in `drive --traces DIR BUNDLE`
-        return super().parse_args(ctx, _spelt_out(filled, further))
-
-    def _lacks_argument(self, ctx: Any, args: list[str]) -> bool:
-        given = self.make_parser(ctx).parse_args(args)[0]
-        arguments = (each for each in self.params if each.param_type_name == "argument")
-        return any(not isinstance(given.get(str(each.name)), str) for each in arguments)
-
-
-def _further_traces(args: list[str], options: set[str]) -> dict[int, str]:
-    """The places of what a shell made of `--traces drives/*`, after the first, and their option."""
-    further, option, values = {}, "", 0
-    for place, given in enumerate(args):
-        if given.startswith("-"):
-            option, joined, _ = given.partition("=")
-            values = len(joined)
-        else:
-            values += 1
-            if values > 1 and option in options:
-                further[place] = option
-    return further
-
-
-def _spelt_out(args: list[str], further: dict[int, str]) -> list[str]:
-    return [f"{further[at]}={given}" if at in further else given for at, given in enumerate(args)]
-
-
 Ray = Annotated[
     str | None,
     Option(metavar="[ADDRESS]", help="Run on Ray: a head's HOST:PORT, or alone for one here."),
 ]
+Plot = Annotated[Path, Option(metavar="FILE", help="A PNG.", callback=png_path)]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Traces = Annotated[
     list[Path], Option(metavar="DIR", help="Traces, or folders of them: one or several.")
@@ -66,27 +34,61 @@ Target = Annotated[
         metavar="BUNDLE|URL", help="A bundle to serve for the occasion, or a running service."
     ),
 ]
-EngineName = Annotated[
-    str | None, Option(help="One from `steerline doctor`. By default the fastest here.")
-]
-PrecisionName = Annotated[
-    str | None,
-    Option(help="float32, bfloat16, float16 or int8. By default the fastest that passed the gate."),
-]
-TrustEngines = Annotated[
-    bool, Option("--trust-engines", help="Load the TensorRT engines in the bundle. They are code.")
-]
-AllowUntrained = Annotated[
-    bool, Option("--allow-untrained", help="Accept a bundle with random weights.")
-]
-
 Arch = Annotated[str, Option(help="One from `steerline models`, or timm:NAME.")]
-RecipeName = Annotated[str, Option(help="robust, paper, or a .toml file. Other options change it.")]
 Steps = Annotated[int | None, Option(help="The schedule scales with it.")]
-BatchSize = Annotated[int | None, Option(help="Views per step.")]
 Seed = Annotated[int | None, Option(help="Of the weights and the samples.")]
-Pretrained = Annotated[
-    bool | None, Option("--pretrained", help="Start from timm's weights, which are downloaded.")
+
+
+def engine_options(
+    engine: Annotated[
+        str | None, Option(help="One from `steerline doctor`. By default the fastest here.")
+    ] = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            help="float32, bfloat16, float16 or int8. By default the fastest that passed the gate."
+        ),
+    ] = None,
+    trust_engines: Annotated[
+        bool,
+        Option("--trust-engines", help="Load the TensorRT engines in the bundle. They are code."),
+    ] = False,
+    allow_untrained: Annotated[
+        bool, Option("--allow-untrained", help="Accept a bundle with random weights.")
+    ] = False,
+) -> "EngineOptions":
+    from ..runtime.options import EngineOptions
+
+    return EngineOptions(engine, precision, trust_engines, allow_untrained)
+
+
+def recipe_options(
+    recipe: Annotated[
+        str, Option(help="robust, paper, or a .toml file. Other options change it.")
+    ] = "robust",
+    steps: Steps = None,
+    batch_size: Annotated[int | None, Option(help="Views per step.")] = None,
+    learning_rate: float | None = None,
+    weight_decay: float | None = None,
+    dropout: float | None = None,
+    seed: Seed = None,
+    pretrained: Annotated[
+        bool | None, Option("--pretrained", help="Start from timm's weights, which are downloaded.")
+    ] = None,
+) -> "Recipe":
+    changes = dict(locals())
+    from ..train import named_recipe
+
+    return named_recipe(changes.pop("recipe"), **changes)
+
+
+Engine = Annotated["EngineOptions", Group(engine_options)]
+EngineForTiming = Annotated["EngineOptions", Group(engine_options, allow_untrained=True)]
+_SEARCHED = {"learning_rate": None, "weight_decay": None, "dropout": None}
+WholeRecipe = Annotated["Recipe", Group(recipe_options)]
+SearchRecipe = Annotated["Recipe", Group(recipe_options, **_SEARCHED)]
+StudentRecipe = Annotated[
+    "Recipe", Group(recipe_options, **_SEARCHED, batch_size=None, pretrained=None)
 ]
 
 Record = Annotated[

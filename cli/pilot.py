@@ -4,26 +4,17 @@ import contextlib
 import signal
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
 from .console import errors
 from .options import (
-    AllowUntrained,
-    EngineName,
-    PrecisionName,
+    Engine,
     Record,
     RecordMegabytes,
-    TrustEngines,
     png_path,
 )
-
-if TYPE_CHECKING:
-    from ..client.vehicle.cameras import FrameSource
-    from ..runtime.driver import Driver
-
-_SETTLING_FRAMES = 15  # for a camera's exposure
 
 
 def pilot(
@@ -49,15 +40,13 @@ def pilot(
     ] = None,
     record: Record = None,
     record_megabytes: RecordMegabytes = 2000,
-    engine: EngineName = None,
-    precision: PrecisionName = None,
-    trust_engines: TrustEngines = False,
-    allow_untrained: AllowUntrained = False,
+    *,
+    options: Engine,
 ) -> None:
     """Steer from a camera. This is research software: use it with a safety driver."""
-    from ..benchmarks.target import open_target
     from ..client import vehicle
-    from ..client.recording import Recorder
+    from ..client.opening import open_driver
+    from ..runtime.errors import SourceError
 
     if speed_from is None and not check:
         raise BadParameter(
@@ -66,25 +55,20 @@ def pilot(
         )
     if not all("=" in option for option in camera_option or ()):
         raise BadParameter("write it as NAME=VALUE.", param_hint="--camera-option")
-    options = dict(option.split("=", 1) for option in camera_option or ())
+    for_ffmpeg = dict(option.split("=", 1) for option in camera_option or ())
     with contextlib.ExitStack() as stack:
         enter = stack.enter_context
-        driver = enter(
-            open_target(
-                target,
-                engine=engine,
-                precision=precision,
-                trust_engines=trust_engines,
-                allow_untrained=allow_untrained,
-                in_process=True,
-            )
-        )
-        opening = vehicle.open_camera(camera, driver.deployment.manifest.camera, options)
+        driver = enter(open_driver(target, options))
+        opening = vehicle.open_camera(camera, driver.deployment.manifest.camera, for_ffmpeg)
         if speed_from is None or check:
-            _check(driver, target, enter(opening), picture)
+            vehicle.write_check(enter(opening), driver, picture)
+            errors.print(
+                f"Open {picture.resolve().as_uri()}\nThe two views should agree in horizon, lane width "
+                "and colours, and on a straight the lane should lie alike against the blue guides."
+            )
             return
         outlet, speed = enter(vehicle.open_outlet(to)), enter(vehicle.open_speed(speed_from))
-        recorder = enter(Recorder(record, record_megabytes)) if record else None
+        recorder = enter(vehicle.Recorder(record, record_megabytes)) if record else None
         frames, stopping = enter(opening), threading.Event()
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda *_: stopping.set())
@@ -96,28 +80,4 @@ def pilot(
             "Stopped: " + ", ".join(f"{count:,} {name}" for name, count in statuses.items())
         )
     if frames.ended and frames.problem:
-        from ..runtime.errors import SourceError
-
         raise SourceError(f"{camera} could not be read to its end: {frames.problem}.")
-
-
-def _check(driver: "Driver", target: str, frames: "FrameSource", picture: Path) -> None:
-    from ..client import RemoteDriver
-    from ..client.vehicle.check import comparison
-    from ..runtime import Bundle
-    from ..runtime.preprocess import to_png
-    from ..runtime.storage import staged_file
-
-    taken = [frame for _ in range(_SETTLING_FRAMES) if (frame := frames.take(0.2))]
-    if isinstance(driver, RemoteDriver):
-        known = driver.training_view()
-    else:
-        known = Bundle.open(Path(target), allow_untrained=True).typical_view()
-    with staged_file(picture) as partial:
-        manifest = driver.deployment.manifest
-        drawn = comparison(taken[-1].pixels, known, manifest.camera, manifest.vehicle.scale)
-        partial.write_bytes(to_png(drawn))
-    errors.print(
-        f"Open {picture.resolve().as_uri()}\nThe two views should agree in horizon, lane width and "
-        "colours, and on a straight the lane should lie alike against the blue guides."
-    )

@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from .console import errors, print_json, print_table, results
-from .options import AllowUntrained, EngineName, Json, PrecisionName, Target, TrustEngines, png_path
+from .console import print_json, print_link, print_table, results
+from .options import (
+    Engine,
+    Json,
+    Target,
+    png_path,
+)
 
 if TYPE_CHECKING:
-    from ..benchmarks.replay import ReplayResult
+    from ..client.vehicle.replay import ReplayResult
     from ..runtime.command import Command
 
 _SHOWN = 20
@@ -26,25 +31,16 @@ def replay(
         Path | None,
         Option(metavar="FILE", help="Draw both models' steering, as PNG.", callback=png_path),
     ] = None,
-    engine: EngineName = None,
-    precision: PrecisionName = None,
-    trust_engines: TrustEngines = False,
-    allow_untrained: AllowUntrained = False,
+    *,
+    options: Engine,
     as_json: Json = False,
 ) -> None:
     """Run a flight recording through another bundle, and show where the two disagree."""
-    from ..benchmarks import open_target
-    from ..benchmarks.replay import plot_replay
-    from ..benchmarks.replay import replay as run
+    from ..client.opening import open_driver
+    from ..client.vehicle.replay import plot_replay
+    from ..client.vehicle.replay import replay as run
 
-    with open_target(
-        target,
-        engine=engine,
-        precision=precision,
-        trust_engines=trust_engines,
-        allow_untrained=allow_untrained,
-        in_process=True,
-    ) as driver:
+    with open_driver(target, options) as driver:
         replayed = run(recording, driver, tolerance=tolerance)
     if as_json:
         print_json(replayed.result)
@@ -52,7 +48,7 @@ def replay(
         _describe(replayed.result)
     if plot:
         plot_replay(replayed, plot)
-        errors.print(f"Plot: {plot.resolve().as_uri()}")
+        print_link("Plot", plot)
 
 
 def _describe(result: "ReplayResult") -> None:

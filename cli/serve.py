@@ -6,12 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import (
-    AllowUntrained,
-    EngineName,
-    PrecisionName,
+    Engine,
     Record,
     RecordMegabytes,
-    TrustEngines,
 )
 
 
@@ -33,14 +30,12 @@ def serve(
     warm_up: Annotated[
         bool, Option(help="Rehearse just before each frame is due: quicker, for more CPU.")
     ] = True,
-    engine: EngineName = None,
-    precision: PrecisionName = None,
-    trust_engines: TrustEngines = False,
-    allow_untrained: AllowUntrained = False,
+    *,
+    options: Engine,
 ) -> None:
     """Answer camera frames with steering commands. SIGHUP swaps in what BUNDLE then holds."""
     from ..server import ServiceSettings
-    from ..server.logs import structured_logs
+    from ..server.operations.logs import structured_logs
     from ..server.serve import serve as run_service
 
     settings = ServiceSettings(
@@ -49,10 +44,7 @@ def serve(
         port=port,
         grpc_port=grpc_port,
         warm_up=warm_up,
-        engine=engine,
-        precision=precision,
-        trust_engines=trust_engines,
-        allow_untrained=allow_untrained,
+        options=options,
         tls_cert=tls_cert,
         tls_key=tls_key,
         record=None if record is None else str(record),

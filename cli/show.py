@@ -20,8 +20,9 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Draw each trace, and check its steering against the motion of its picture."""
-    from ..benchmarks.contact_sheet import sheet_names, write_sheet
+    from ..runtime.wording import counted
     from ..sim_bridge import Road
+    from ..sim_bridge.contact_sheet import sheet_names, write_sheet
     from ..traces import find_traces
     from ..traces.motion_check import judge, see_turning
     from ..traces.video import check_video_whole
@@ -49,7 +50,7 @@ def show(
         if not as_json:
             results.print(
                 f"{trace.folder}: {frames:,} of {len(trace.motion.times):,} frames are usable, over "
-                f"{road.length:,.0f} m in {drives} unbroken drive{'s' * (drives != 1)}. See {sheet}"
+                f"{road.length:,.0f} m in {counted(drives, 'unbroken drive')}. See {sheet}"
             )
             describe_check(check)
     if as_json:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import EngineName, Json, PrecisionName, TrustEngines
+from .options import EngineForTiming, Json
 
 
 def stress(
@@ -16,24 +16,16 @@ def stress(
     flood_seconds: Annotated[
         float, Option(min=0, max=600, help="For each load and transport.")
     ] = 5.0,
-    engine: EngineName = None,
-    precision: PrecisionName = None,
-    trust_engines: TrustEngines = False,
+    *,
+    options: EngineForTiming,
     as_json: Json = False,
 ) -> None:
     """Time a vehicle's stream while the service is killed, stopped, flooded, and run for long."""
-    from ..benchmarks.stress import measure_endurance, measure_faults, measure_floods
+    from ..benchmarks.timing.stress import measure_endurance, measure_faults, measure_floods
     from ..runtime.hardware import this_machine
     from ..server import ServiceSettings, launched
 
-    settings = ServiceSettings(
-        bundle=str(bundle),
-        port=0,
-        engine=engine,
-        precision=precision,
-        trust_engines=trust_engines,
-        allow_untrained=True,
-    )
+    settings = ServiceSettings(bundle=str(bundle), port=0, options=options)
     with progress_bars() as progress:
         progress("Faults", 0, 1)
         faults = measure_faults(settings)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .console import print_json, print_table, progress_bars, results
+from .console import on_threads, print_json, print_table, progress_bars, results
 from .options import Json, Ray, Seed, Steps
 
 if TYPE_CHECKING:
@@ -89,9 +89,7 @@ def _describe(found: "Results", folder: Path) -> None:
             each.row.architecture,
             *(score.crashes for score in each.row.conditions.values()),
             *[""] * (len(conditions) - len(each.row.conditions)),
-            f"{timed.p50_ms:.2f}" + f" ×{timed.threads}" * (timed.threads > 1)
-            if (timed := each.row.latency)
-            else "",
+            on_threads(f"{timed.p50_ms:.2f}", timed.threads) if (timed := each.row.latency) else "",
             each.note,
         )
         for each in models

@@ -8,36 +8,35 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import Arch, BatchSize, Json, Pretrained, Ray, RecipeName, Seed, Steps, Traces
+from .options import (
+    Arch,
+    Json,
+    Ray,
+    SearchRecipe,
+    Traces,
+)
 
 
 def sweep(
     traces: Traces,
     arch: Arch = "steernet",
     out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/ARCH-sweep.")] = None,
-    recipe: RecipeName = "robust",
-    steps: Steps = None,
-    batch_size: BatchSize = None,
-    seed: Seed = None,
-    pretrained: Pretrained = None,
+    *,
+    recipe: SearchRecipe,
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Search learning rate, then weight decay and dropout, in seven runs. The same command resumes."""
-    from ..train import named_recipe
     from ..train import sweep as search
     from ..train.cluster import ray_workers
     from ..train.models import find_architecture
     from ..train.run import RUNS_FOLDER
 
-    chosen = named_recipe(
-        recipe, steps=steps, batch_size=batch_size, seed=seed, pretrained=pretrained
-    )
     name = find_architecture(arch).folder_name
     folder = out or RUNS_FOLDER / f"{name}-sweep"
     cluster = ray_workers(ray, folder) if ray else contextlib.nullcontext()
     with cluster as workers, progress_bars() as progress:
-        trials = search.sweep(arch, traces, folder, chosen, progress, workers=workers)
+        trials = search.sweep(arch, traces, folder, recipe, progress, workers=workers)
     best = search.best_trial(trials)
     if as_json:
         print_json({"best": best, "trials": trials})

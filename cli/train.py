@@ -7,21 +7,15 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, progress_bars, results
-from .options import Arch, BatchSize, Json, Pretrained, RecipeName, Seed, Steps, Traces
+from .options import Arch, Json, Traces, WholeRecipe
 
 
 def train(
     traces: Traces,
     arch: Arch = "steernet",
     out: Annotated[Path | None, Option(metavar="RUN", help="By default runs/ARCH.")] = None,
-    recipe: RecipeName = "robust",
-    steps: Steps = None,
-    batch_size: BatchSize = None,
-    learning_rate: float | None = None,
-    weight_decay: float | None = None,
-    dropout: float | None = None,
-    seed: Seed = None,
-    pretrained: Pretrained = None,
+    *,
+    recipe: WholeRecipe,
     as_json: Json = False,
 ) -> None:
     """Train a network on recorded drives. The same command resumes an interrupted run."""
@@ -30,19 +24,9 @@ def train(
     from ..train.models import find_architecture
     from ..train.run import RUNS_FOLDER
 
-    chosen = training.named_recipe(
-        recipe,
-        steps=steps,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        weight_decay=weight_decay,
-        dropout=dropout,
-        seed=seed,
-        pretrained=pretrained,
-    )
     folder = out or RUNS_FOLDER / find_architecture(arch).folder_name
     with progress_bars() as progress:
-        run = training.train(arch, traces, folder, chosen, progress)
+        run = training.train(arch, traces, folder, recipe, progress)
     last = run.history()[-1]
     if as_json:
         print_json({"run": str(folder), "steps": last.step, "validation_loss": last.validation})

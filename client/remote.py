@@ -13,8 +13,10 @@ from pathlib import Path
 from ..runtime.arrays import Pixels
 from ..runtime.command import Command, FrameInfo
 from ..runtime.driver import Clock, Driver
-from ..runtime.errors import ServiceError, SettingError, check_positive
-from ..runtime.preprocess import Channels, from_png
+from ..runtime.errors import FrameError, ServiceError, SettingError, check_positive
+from ..runtime.manifest import BUNDLE_FORMAT
+from ..runtime.pictures import decode_picture
+from ..runtime.preprocess import Channels
 from ..runtime.safety import UNFAMILIAR
 from . import wire
 from .deadline import DefaultDeadline
@@ -74,7 +76,7 @@ class RemoteDriver(Driver):
             elif command.curvature is None or not command.fresh:
                 checked.append(stream.miss(command.reason.removeprefix(f"{UNFAMILIAR}; "), aged))
             else:
-                own = stream.steer(command.curvature, aged, command.novelty)
+                own = stream.steer(command.curvature, aged, command.novelty, command.extras)
                 agrees = own.fresh and own.curvature == command.curvature and not own.take_over
                 checked.append(command if agrees else own)
         return checked
@@ -101,7 +103,12 @@ class RemoteDriver(Driver):
         for first in range(0, len(infos), wire.MAX_BATCH):
             part = slice(first, first + wire.MAX_BATCH)
             request = wire.BatchRequest(
-                self._name, self.deployment.identity, realtime, list(infos[part]), views[part].data
+                self._name,
+                self.deployment.identity,
+                realtime,
+                list(infos[part]),
+                views[part].data,
+                BUNDLE_FORMAT,
             )
             try:
                 reply = self._exchange(request, started + timeout)
@@ -146,18 +153,16 @@ class RemoteDriver(Driver):
             raise ServiceError(f"{self.url} gave an answer that was not meant for this frame.")
 
     def training_view(self) -> Pixels:
-        """A typical view of the road that the model knows, as RGB."""
         if self._address.scheme.startswith("grpc"):
             raise ServiceError("Only REST gives a training view. Use the service's http address.")
         try:
             with contextlib.closing(RestTransport(self._address)) as rest:
                 expires = time.monotonic() + CONNECT_TIMEOUT
-                png = rest.request("GET", wire.TRAINING_VIEW_PATH, b"", expires)
-        except _FAILURES as failure:
+                return decode_picture(
+                    bytes(rest.request("GET", wire.TRAINING_VIEW_PATH, b"", expires))
+                )
+        except (FrameError, *_FAILURES) as failure:
             raise self._explained(failure) from None
-        if (view := from_png(bytes(png))) is None:
-            raise ServiceError(f"{self.url} gave a damaged training view.")
-        return view
 
     def _explained(self, failure: Exception) -> ServiceError:
         if isinstance(failure, RefusedError):

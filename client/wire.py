@@ -41,6 +41,7 @@ class BatchRequest(msgspec.Struct, frozen=True):
     realtime: bool  # false on a simulator's clock
     frames: list[FrameInfo]
     views: memoryview  # uint8 [N,48,160,3], RGB
+    bundle_format: int = 1  # the newest that the client reads
 
     def pixels(self) -> Pixels:
         shape = (len(self.frames), *VIEW_SHAPE)

@@ -1,7 +1,16 @@
 """From a run to a bundle: ONNX, lower precisions, and the gate. Needs the `train` extra."""
 
-from .bundling import export_onnx, export_run, export_untrained
+from .assembly import Variants
+from .bundling import bundle_of, export_onnx, export_run, export_untrained
 from .conventions import Conventions
 from .tensor_rt import TensorRtTarget
 
-__all__ = ["Conventions", "TensorRtTarget", "export_onnx", "export_run", "export_untrained"]
+__all__ = [
+    "Conventions",
+    "TensorRtTarget",
+    "Variants",
+    "bundle_of",
+    "export_onnx",
+    "export_run",
+    "export_untrained",
+]

@@ -10,10 +10,11 @@ import onnx.version_converter
 import torch
 from torch import Tensor
 
-from ..runtime.arrays import Floats, Pixels
+from ..runtime.arrays import Outputs, Pixels
 from ..runtime.camera import VIEW_SHAPE, Vehicle
 from ..runtime.engines.onnx_runtime import library as onnx_runtime
 from ..runtime.errors import SettingError
+from ..runtime.parity import CURVATURE
 from .conventions import Conventions, ToCurvature, ToInput
 from .splice import free_batch_size, joined
 from .to_onnx import OPSET, to_onnx
@@ -25,6 +26,8 @@ _INPUT_TYPES: dict[int, torch.dtype] = {
 
 
 class ForeignNetwork:
+    outputs = (CURVATURE,)
+
     def __init__(self, path: Path, conventions: Conventions, vehicle: Vehicle) -> None:
         self._path = path
         try:
@@ -108,10 +111,10 @@ class ForeignNetwork:
         )
         return sum(math.prod(each.dims) for each in weights)
 
-    def predict(self, views: Pixels) -> Floats:
+    def predict(self, views: Pixels) -> Outputs:
         """The untouched file's answers, one view at a time: what the wrapped file must match."""
         outputs = torch.cat([self._run(view[None]).reshape(1) for view in views])
-        return np.asarray(self._to_curvature(outputs).numpy())
+        return {CURVATURE.name: self._to_curvature(outputs).numpy()}
 
     def write(self, path: Path) -> None:
         image = torch.zeros(2, *VIEW_SHAPE, dtype=torch.uint8)

@@ -3,19 +3,22 @@
 import functools
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from ..runtime.arrays import Floats, Pixels
+from ..runtime.arrays import Outputs, Pixels
+from ..runtime.bundle import Bundle
 from ..runtime.engines import Engine, EngineSpec
 from ..runtime.engines.open_vino import OpenVinoEngine
 from ..runtime.errors import EngineError
 from ..runtime.hardware import usable_cores
 from ..runtime.manifest import Evidence, Manifest, PairedEpisodes, Precision, Variant
-from ..runtime.parity import OutputError, output_objection
+from ..runtime.pacing import timed
+from ..runtime.parity import Output, OutputError, output_objection
 from ..runtime.pilot import Pilot
 from ..runtime.progress import Progress
 from ..sim_bridge import (
@@ -55,19 +58,28 @@ class BulkEngine(OpenVinoEngine):
             ) from None
         self._workers = [self.twin() for _ in range(cores)]
 
-    def infer(self, views: Pixels) -> Floats:
+    def infer(self, views: Pixels) -> Outputs:
         share = _BATCH * math.ceil(len(views) / _BATCH / len(self._workers))
         shares = [views[first : first + share] for first in range(0, len(views), share)]
         with ThreadPoolExecutor(len(shares)) as pool:
-            return np.hstack(list(pool.map(OpenVinoEngine.infer, self._workers, shares)))
+            return _joined(list(pool.map(OpenVinoEngine.infer, self._workers, shares)))
 
 
-def view_objection(precision: Precision, outputs: Floats, expected: Floats) -> str:
+def _joined(parts: Sequence[Outputs]) -> Outputs:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _first(count: int, outputs: Outputs) -> Outputs:
+    return {name: values[:count] for name, values in outputs.items()}
+
+
+def view_objection(
+    named: Sequence[Output], precision: str, given: Outputs, expected: Outputs
+) -> str:
     """The probes must pass alone too, or serving would refuse it."""
-    for count, where in ((VIEWS, ""), (PROBES, "on the probes, ")):
-        if objection := output_objection(precision, outputs[:, :count], expected[:, :count]):
-            return where + objection
-    return ""
+    on_probes = output_objection(named, precision, _first(PROBES, given), _first(PROBES, expected))
+    on_all = output_objection(named, precision, given, expected)
+    return on_all or (on_probes and f"on the probes, {on_probes}")
 
 
 def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
@@ -86,23 +98,20 @@ class Gate:
     def __init__(
         self, folder: Path, draft: Manifest, held_out: Samples, progress: Progress
     ) -> None:
-        self._folder, self._draft, self._held_out, self._progress = (
-            folder,
-            draft,
-            held_out,
-            progress,
-        )
+        self._folder, self._draft = folder, draft
+        self._held_out, self._progress = held_out, progress
         self._view_seconds: dict[Precision, float] = {}
         self._float32 = self._engine(draft.variant("float32"))
         self.views: Pixels = held_out.plain(VIEWS, seed=1)[0]
-        self.reference, self.novelties = self._outputs(self._float32)
+        self.reference = self._outputs(self._float32)
 
-    def judge_float32(self, original: Floats) -> Variant:
-        """`original` holds the network's own answers to the first views."""
-        error = OutputError.between(self.reference[: len(original)], original)
-        objection = error.objection("float32")
+    def judge_float32(self, original: Outputs) -> Variant:
+        """`original` holds the network's own answers to the probes."""
+        given = _first(PROBES, self.reference)
+        error = OutputError.between(given["curvature"], original["curvature"])
+        objection = output_objection(self._draft.outputs, "float32", given, original)
         paired = None if objection else self._paired(self._float32_score)
-        evidence = Evidence(BulkEngine.name, len(original), error, paired)
+        evidence = Evidence(BulkEngine.name, PROBES, error, paired)
         return Variant("float32", self._draft.variant("float32").file, evidence, objection)
 
     def judge(self, variant: Variant, rival: Variant | None = None) -> Variant:
@@ -119,10 +128,8 @@ class Gate:
             reason = f"{rival.precision} passed and was faster, so it was not gated; --all-variants does that"
             return judged(None, reason)
         outputs = self._outputs(engine)
-        error = OutputError.between(outputs[0], self.reference)
-        if objection := view_objection(
-            precision, outputs, np.stack([self.reference, self.novelties])
-        ):
+        error = OutputError.between(outputs["curvature"], self.reference["curvature"])
+        if objection := view_objection(self._draft.outputs, precision, outputs, self.reference):
             return judged(Evidence(BulkEngine.name, VIEWS, error), objection)
         paired = self._paired(self._drive(engine))
         return judged(
@@ -142,10 +149,8 @@ class Gate:
 
     def _outrun(self, engine: Engine, rival: Variant) -> bool:
         sample = self.views[:_VIEWS_AT_ONCE]
-        engine.run(sample[:EPISODES])  # the first call is slow
-        started = time.perf_counter()
-        engine.run(sample)
-        seconds = (time.perf_counter() - started) / len(sample)
+        engine.infer(sample[:EPISODES])  # the first call is slow
+        seconds = sum(timed(lambda: engine.infer(sample))) / len(sample)
         long_check = seconds * EPISODES * EpisodeRules().steps > _LONG_CHECK
         return long_check and seconds > self._view_seconds[rival.precision]
 
@@ -156,21 +161,19 @@ class Gate:
     def _engine(self, variant: Variant) -> Engine:
         return BulkEngine(self._folder / variant.file, variant.precision)
 
-    def _outputs(self, engine: Engine) -> Floats:
-        outputs, started = np.empty((2, VIEWS), np.float32), time.perf_counter()
-        for first in range(0, VIEWS, _VIEWS_AT_ONCE):
-            outputs[:, first : first + _VIEWS_AT_ONCE] = engine.infer(
-                self.views[first : first + _VIEWS_AT_ONCE]
-            )
-            self._progress(f"Gate: {engine.spec.precision} views", first + _VIEWS_AT_ONCE, VIEWS)
+    def _outputs(self, engine: Engine) -> Outputs:
+        parts, started = [], time.perf_counter()
+        for views in np.split(self.views, VIEWS // _VIEWS_AT_ONCE):
+            parts.append(engine.infer(views))
+            self._progress(f"Gate: {engine.spec.precision} views", len(parts) * len(views), VIEWS)
         self._view_seconds[engine.spec.precision] = (time.perf_counter() - started) / VIEWS
-        return outputs
+        return _joined(parts)
 
     def _drive(self, engine: Engine) -> Score:
         road, rules = self._held_out.road, EpisodeRules.of(self._draft.vehicle)
         outcomes = run_episodes(
             FastSimulator(road, self._held_out.synthesis),
-            DriverPolicy(Pilot(self._draft, engine, channels="rgb")),
+            DriverPolicy(Pilot(Bundle(self._folder, self._draft), engine, channels="rgb")),
             seeded_starts(road, EPISODES, rules, seed=0),
             rules,
             self._progress,

@@ -82,14 +82,15 @@ def write_int8(
         _quantise(source, target, layers, _Batches(calibration, len(calibration)), False, symmetric)
         return
     ranging, judging = np.split(calibration, [len(calibration) // 3])
-    reference = BulkEngine(source, "float32").run(judging)
+    reference = BulkEngine(source, "float32").infer(judging)["curvature"]
     attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
 
     def try_with(float_layers: int, batch_size: int, clipped: bool) -> None:
         nonlocal least
         batches = _Batches(ranging, batch_size)
         _quantise(source, attempt, layers[float_layers:], batches, clipped, symmetric)
-        strain = OutputError.between(BulkEngine(attempt, "int8").run(judging), reference).strain
+        curvatures = BulkEngine(attempt, "int8").infer(judging)["curvature"]
+        strain = OutputError.between(curvatures, reference).strain
         if strain < least:
             least = strain
             attempt.replace(target)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..runtime.arrays import Floats, Pixels
+from ..runtime.arrays import Outputs, Pixels
 from ..runtime.engines import EngineSpec
 from ..runtime.engines.cuda import Gpu, find_gpu
 from ..runtime.engines.tensor_rt import TensorRtEngine, TensorRtRtxEngine
 from ..runtime.errors import EngineError, MissingExtraError, SettingError
 from ..runtime.manifest import BuiltEngine, Manifest, Precision
-from ..runtime.parity import OutputError
+from ..runtime.parity import OutputError, output_objection
 from ..runtime.progress import Progress
 
 ENGINE_FILES = {each: f"model.{each}.engine" for each in TensorRtEngine.precisions()}
@@ -44,7 +44,7 @@ class TensorRtTarget:
         return cls(TensorRtRtxEngine, named or tuple(known))
 
     def build(
-        self, folder: Path, draft: Manifest, probes: Pixels, expected: Floats, progress: Progress
+        self, folder: Path, draft: Manifest, probes: Pixels, expected: Outputs, progress: Progress
     ) -> tuple[BuiltEngine, ...]:
         """One engine for each variant that passed. Those built for this machine run the probes."""
         precisions = [each for each in self.kind.precisions() if self.kind.offered(draft, each)]
@@ -56,7 +56,7 @@ class TensorRtTarget:
         return tuple(built)
 
     def _build(
-        self, folder: Path, draft: Manifest, precision: Precision, probes: Pixels, expected: Floats
+        self, folder: Path, draft: Manifest, precision: Precision, probes: Pixels, expected: Outputs
     ) -> BuiltEngine:
         kind, local, path = self.kind, find_gpu(), folder / ENGINE_FILES[precision]
         model = folder / kind.variant(draft, precision).file
@@ -66,8 +66,11 @@ class TensorRtTarget:
             return BuiltEngine(*described, self.gpus, has_run=False)
         engine = kind(model, EngineSpec(kind.name, precision))
         path.write_bytes(engine.plan)
-        error = OutputError.between(engine.run(probes), expected)
-        rejected = error.objection(precision) if draft.trained else ""
+        given = engine.infer(probes)
+        error = OutputError.between(given["curvature"], expected["curvature"])
+        rejected = (
+            output_objection(draft.outputs, precision, given, expected) if draft.trained else ""
+        )
         return BuiltEngine(*described, (local.capability,), True, local.name, error, rejected)
 
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from ..runtime.camera import VIEW_SHAPE
 from ..runtime.errors import BundleError
-from ..runtime.manifest import OUTPUTS
-from .novelty import WithNovelty
+from ..runtime.wording import first_line
+from .outputs import WithOutputs
 from .rewrites import rewritten
 
 # The newest that TensorRT 10.3 (JetPack 6) reads, so that a newer PyTorch changes nothing.
@@ -52,12 +52,12 @@ def tidied(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def write_onnx(network: WithNovelty, path: Path) -> None:
+def write_onnx(network: WithOutputs, path: Path) -> None:
     image = torch.zeros(2, *VIEW_SHAPE, dtype=torch.uint8)
     try:
-        onnx.save(to_onnx(network, image, "image", *OUTPUTS), path)
+        onnx.save(to_onnx(network, image, "image", *(each.name for each in network.outputs)), path)
     except torch.onnx.OnnxExporterError as problem:
-        cause = str(problem.__cause__ or problem).strip().splitlines()[0]
+        cause = first_line(problem.__cause__ or problem)
         raise BundleError(
             f"PyTorch cannot export this network to ONNX: {cause}. Choose another --arch."
         ) from None

@@ -10,3 +10,4 @@ Pixels = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Outputs = dict[str, Floats]  # a model's, by name; each has a row for each view

@@ -40,6 +40,12 @@ class Region(msgspec.Struct, frozen=True):
     def width(self) -> int:
         return self.right - self.left
 
+    def from_picture(self, width: int, height: int) -> Floats:
+        """The matrix from a pixel of this region, shown at that size, to the frame's pixel."""
+        across, down = self.width / width, self.height / height
+        left, top = self.left + (across - 1) / 2, self.top + (down - 1) / 2
+        return np.array([[across, 0, left], [0, down, top], [0, 0, 1]])
+
 
 class Camera(msgspec.Struct, frozen=True, kw_only=True):
     width: int
@@ -70,6 +76,10 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
                 f" must lie inside the {self.width}×{self.height} frame"
             )
 
+    @property
+    def whole_frame(self) -> Region:
+        return Region(0, 0, self.height, self.width)
+
     def intrinsics(self) -> Floats:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
@@ -80,15 +90,7 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
 
     def view_to_frame(self) -> Floats:
         """The matrix from a pixel of the model's 48×160 view to the frame's pixel."""
-        roi = self.region_of_interest
-        across, down = roi.width / VIEW_WIDTH, roi.height / VIEW_HEIGHT
-        return np.array(
-            [
-                [across, 0, roi.left + (across - 1) / 2],
-                [0, down, roi.top + (down - 1) / 2],
-                [0, 0, 1],
-            ]
-        )
+        return self.region_of_interest.from_picture(VIEW_WIDTH, VIEW_HEIGHT)
 
     def undistorted(self, pixels: Floats) -> Floats:
         """Where the frame's pixels […, 2] would lie through a pinhole."""

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import get_args
 
 import msgspec
-import numpy as np
 
-from .arrays import Floats, Pixels
+from .arrays import Pixels
 from .bundle import Bundle
 from .engines import ENGINES, Engine, EngineSpec
 from .engines.cuda import find_gpu
 from .errors import EngineError
 from .hardware import this_machine, usable_cores
 from .manifest import Precision
-from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, rehearsal_passes
+from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, paced, rehearsal_passes, timed
 from .parity import output_objection
 from .storage import cache_folder, remember
 
@@ -32,24 +31,16 @@ WARM_UP_FRAMES = 3
 _log = logging.getLogger(__name__)
 
 
-def choose_engine(
-    bundle: Bundle,
-    *,
-    engine: str | None = None,
-    precision: str | None = None,
-    threads: int | None = None,
-    timer: Timer = WALL_TIMER,
-) -> Engine:
-    """A warm engine. `engine`, `precision` and `threads` narrow the choice, which is cached."""
-    specs = _candidates(bundle, engine, precision, (threads,) if threads else (1, 2, 4))
-    views, expected = bundle.probes()
+def choose_engine(bundle: Bundle, timer: Timer = WALL_TIMER) -> Engine:
+    """A warm engine, within the bundle's options. The choice is cached."""
+    specs, views = _candidates(bundle), bundle.probes()[0]
     record = _record_path(bundle, specs)
     with contextlib.suppress(OSError, msgspec.DecodeError, EngineError):
         remembered = msgspec.json.decode(record.read_bytes(), type=EngineSpec)
         if remembered in specs:
             chosen = _warm(bundle, remembered, views)
             # A GPU's engine may have been built anew, and no two builds round alike.
-            if not (chosen.on_gpu and _probe(bundle, chosen, views, expected)):
+            if not (chosen.on_gpu and _probe(bundle, chosen)):
                 return chosen
 
     _log.info("Timing %d ways to run this bundle (once per machine)", len(specs))
@@ -76,7 +67,7 @@ def choose_engine(
         [*_ranked(close, views, timer), *sorted(costs, key=costs.__getitem__)]
     ):
         chosen = close.get(spec) or _warm(bundle, spec, views)
-        objection = _probe(bundle, chosen, views, expected)
+        objection = _probe(bundle, chosen)
         if not objection:
             # A GPU that is busy today must not leave the CPU chosen for good.
             if all(each in costs for each in specs if ENGINES[each.name].on_gpu):
@@ -90,9 +81,9 @@ def choose_engine(
     )
 
 
-def _candidates(
-    bundle: Bundle, engine: str | None, precision: str | None, thread_counts: tuple[int, ...]
-) -> list[EngineSpec]:
+def _candidates(bundle: Bundle) -> list[EngineSpec]:
+    engine, precision = bundle.options.engine, bundle.options.precision
+    thread_counts = (bundle.options.threads,) if bundle.options.threads else (1, 2, 4)
     if engine is None:
         kinds = [kind for kind in ENGINES.values() if not kind.obstacle()]
     elif engine not in ENGINES:
@@ -132,7 +123,7 @@ def _record_path(bundle: Bundle, specs: list[EngineSpec]) -> Path:
 def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:
     try:
         engine = ENGINES[spec.name].open(bundle, spec)
-        engine.run(views[:WARM_UP_FRAMES])
+        engine.infer(views[:WARM_UP_FRAMES])
     except Exception as error:  # the libraries share no narrower base class
         raise EngineError(f"{spec} cannot run: {error}") from error
     return engine
@@ -140,15 +131,15 @@ def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:
 
 def _costs(engine: Engine, views: Pixels, frames: int, timer: Timer) -> list[float]:
     """Paced, and each after its rehearsals, as the service runs it."""
-    costs, seconds = [], REHEARSAL_SHARE / FRAME_RATE
-    for index in range(frames):
-        timer.sleep(max(0.0, (1 - REHEARSAL_SHARE) / FRAME_RATE - seconds))
-        for _ in range(rehearsal_passes(seconds) + 1):
-            started = timer.now()
-            engine.run(views[index : index + 1])
-            seconds = timer.now() - started
-        costs.append(seconds / THREAD_GAIN ** (engine.spec.threads.bit_length() - 1))
-    return costs
+    seconds = REHEARSAL_SHARE / FRAME_RATE
+
+    def frame(index: int) -> float:
+        nonlocal seconds
+        view, passes = views[index : index + 1], rehearsal_passes(seconds) + 1
+        seconds = timed(lambda: engine.infer(view), passes, timer)[-1]
+        return seconds / THREAD_GAIN ** (engine.spec.threads.bit_length() - 1)
+
+    return [cost for cost, _ in paced(frame, frames, FRAME_RATE, timer)]
 
 
 def _ranked(engines: dict[EngineSpec, Engine], views: Pixels, timer: Timer) -> list[EngineSpec]:
@@ -162,8 +153,8 @@ def _ranked(engines: dict[EngineSpec, Engine], views: Pixels, timer: Timer) -> l
     return sorted(costs, key=lambda spec: statistics.median(costs[spec]))
 
 
-def _probe(bundle: Bundle, engine: Engine, views: Pixels, expected: Floats) -> str:
-    if not bundle.manifest.trained:
+def _probe(bundle: Bundle, engine: Engine) -> str:
+    manifest, (views, expected) = bundle.manifest, bundle.probes()
+    if not manifest.trained:
         return ""
-    reference = np.stack([expected, bundle.probe_novelties()])
-    return output_objection(engine.spec.precision, engine.infer(views), reference)
+    return output_objection(manifest.outputs, engine.spec.precision, engine.infer(views), expected)

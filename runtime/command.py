@@ -2,6 +2,7 @@
 
 import enum
 import math
+from typing import Any
 
 import msgspec
 
@@ -56,6 +57,7 @@ class Command(msgspec.Struct, frozen=True):
     usable: bool
     novelty: float | None  # of this frame; above 1, it is unlike the training data
     take_over: bool = False  # the driver should take the wheel, and `reason` says why
+    extras: dict[str, Any] | None = None  # any further outputs that the manifest names
 
     def __post_init__(self) -> None:
         if self.status in (Status.UNFAMILIAR, Status.FAULT):  # whoever made or recorded it

@@ -14,7 +14,7 @@ from .camera import VIEW_SHAPE
 from .command import Command, FrameInfo
 from .engines import EngineSpec
 from .errors import FrameError
-from .manifest import Manifest
+from .manifest import Manifest, Precision
 from .preprocess import Channels, preprocess
 from .safety import Streams
 
@@ -30,6 +30,34 @@ class Deployment(msgspec.Struct, frozen=True):
     engine_version: str
     checksum: str  # of the variant's file
     identity: str  # "CROP-MODEL": a view made for one deployment suits any with the same CROP
+
+
+class Measured(msgspec.Struct, frozen=True, kw_only=True):
+    """The part of every result that says what gave it."""
+
+    architecture: str
+    trained: bool
+    checksum: str
+    engine: str
+    engine_version: str
+    precision: Precision
+    threads: int
+
+    @property
+    def title(self) -> str:
+        return self.architecture if self.trained else f"{self.architecture} (untrained)"
+
+    @classmethod
+    def of(cls, deployment: Deployment) -> "Measured":
+        return Measured(
+            architecture=deployment.manifest.provenance.architecture,
+            trained=deployment.manifest.trained,
+            checksum=deployment.checksum,
+            engine=deployment.engine.name,
+            engine_version=deployment.engine_version,
+            precision=deployment.engine.precision,
+            threads=deployment.engine.threads,
+        )
 
 
 class Driver(abc.ABC):
@@ -87,8 +115,8 @@ class Driver(abc.ABC):
         for index in range(count):
             views[index] = preprocess(frames[index], self.deployment.manifest.camera, self.channels)
             stamp = None if captured_at is None else captured_at[index]
-            pace = None if speed is None else speed[index]
-            infos.append(self._info(str(streams[index]), handed_over, stamp, pace))
+            own_speed = None if speed is None else speed[index]
+            infos.append(self._info(str(streams[index]), handed_over, stamp, own_speed))
         self.stage_seconds = {"preprocess": time.perf_counter() - started}
         return self.answer(views, infos, realtime=now is None)
 
@@ -96,12 +124,16 @@ class Driver(abc.ABC):
         self, stream: str, now: float, captured_at: float | None, speed: float | None
     ) -> FrameInfo:
         taken = float(now if captured_at is None else captured_at)
-        pace = None if speed is None else float(speed)
-        return FrameInfo(stream, next(self._frame_ids), taken, float(now) - taken, pace)
+        speed = None if speed is None else float(speed)
+        return FrameInfo(stream, next(self._frame_ids), taken, float(now) - taken, speed)
 
     @abc.abstractmethod
     def answer(self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool) -> list[Command]:
         """Commands for preprocessed views."""
+
+    @abc.abstractmethod
+    def training_view(self) -> Pixels:
+        """A typical view of the road that the model knows, as RGB."""
 
     def close(self) -> None:  # noqa: B027  (only drivers that hold a connection have work here)
         """Release what the driver holds."""

@@ -2,7 +2,7 @@
 
 import importlib.util
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, get_args, get_origin, get_type_hints
 
 
@@ -59,6 +59,10 @@ class MissingExtraError(SteerlineError):
         super().__init__(
             f"{package} is not installed. In Steerline's folder, run: pip install '.[{extra}]'"
         )
+
+
+def no_such(kind: str, name: object, choices: Iterable[str]) -> SettingError:
+    return SettingError(f"There is no {kind} {name!r}. Choose from: {', '.join(choices)}.")
 
 
 def check_positive(settings: object, *names: str) -> None:

@@ -7,13 +7,12 @@ import msgspec
 from .camera import Camera, Vehicle
 from .errors import EngineError
 from .limits import Limits
-from .parity import OutputError
+from .parity import CURVATURE, NOVELTY, Output, OutputError
 
 BUNDLE_FORMAT = 2
 MANIFEST_FILE = "manifest.json"
 MODEL_FILE = "model.onnx"
 PROBES_FILE = "probes.npz"
-OUTPUTS = ("curvature", "novelty")  # a network trained elsewhere has only the first
 
 Precision = Literal["float32", "bfloat16", "float16", "int8"]
 
@@ -101,9 +100,29 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     vehicle: Vehicle
     limits: Limits
     provenance: Provenance
+    outputs: tuple[Output, ...] = ()
     variants: tuple[Variant, ...]
-    checksums: dict[str, str]  # SHA-256 of every other file
+    checksums: dict[str, str] = {}  # SHA-256 of every other file
     engines: tuple[BuiltEngine, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.outputs:  # format 1 does not name them
+            wrapped = self.provenance.architecture.startswith("onnx:")
+            outputs = (CURVATURE,) if wrapped else (CURVATURE, NOVELTY)
+            msgspec.structs.force_setattr(self, "outputs", outputs)
+
+    @property
+    def extra_outputs(self) -> list[Output]:
+        """Those that reach a command only as its `extras`."""
+        return [
+            output for output in self.outputs if output.name not in (CURVATURE.name, NOVELTY.name)
+        ]
+
+    def served_files(self, *, with_engines: bool) -> set[str]:
+        parts: tuple[Variant | BuiltEngine, ...] = (
+            (*self.variants, *self.engines) if with_engines else self.variants
+        )
+        return {MODEL_FILE, *(part.file for part in parts if not part.rejected)}
 
     @property
     def gate_episodes(self) -> PairedEpisodes | None:

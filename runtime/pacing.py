@@ -1,10 +1,12 @@
 """Timing calls at a camera's rate. After 33 ms idle, caches and cores are cold, as on a vehicle."""
 
+import itertools
 import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 FRAME_RATE = 30.0
 OVERDUE = 1.5  # frame periods, after which a frame counts as missing
@@ -13,6 +15,8 @@ DROPPED_SHARE = 0.01
 # Caches keep what is used again, so each of a few rehearsals still speeds up the next.
 MAX_PASSES = 4
 REHEARSAL_SHARE = 0.24  # of a frame's period, for all passes; a slower model gains too little
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,23 @@ def rehearsal_passes(seconds: float, period: float = 1 / FRAME_RATE) -> int:
     return min(MAX_PASSES, int(REHEARSAL_SHARE * period / max(seconds, 1e-6)))
 
 
+def timed(call: Callable[[], object], times: int = 1, timer: Timer = WALL_TIMER) -> list[float]:
+    """The seconds that each call took, back to back."""
+    moments = [timer.now()]
+    for _ in range(times):
+        call()
+        moments.append(timer.now())
+    return [after - before for before, after in itertools.pairwise(moments)]
+
+
 def paced(
-    call: Callable[[int], object],
+    call: Callable[[int], _Result],
     frames: int,
     rate: float,
     timer: Timer,
     unsteady: random.Random | None = None,
-) -> Iterator[float]:
-    """Call with 0, 1, 2, … on a schedule, and yield the seconds that each frame took.
+) -> Iterator[tuple[_Result, float]]:
+    """Call with 0, 1, 2, … on a schedule, and yield each result and the seconds that it took.
 
     A frame that falls due while the one before is still running counts its wait. With `unsteady`,
     frames jitter and are dropped as a real camera's are.
@@ -63,5 +76,4 @@ def paced(
         if early > 0:
             timer.sleep(early)
             due = timer.now()  # the sleep's overshoot is the camera's doing, not the callee's
-        call(index)
-        yield timer.now() - due
+        yield call(index), timer.now() - due

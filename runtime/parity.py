@@ -1,15 +1,34 @@
-"""How far one way of running a model may stray from another."""
+"""A model's outputs, and how far one way of running a model may stray from another."""
+
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, Outputs
 
 FLOAT32_TOLERANCE = 1e-5  # 1/m
 MAX_RMS_SHARE = 0.05
 MAX_LARGEST_SHARE = 0.25
-MAX_NOVELTY_ERROR = 0.05
 _NOT_FINITE = 1e9  # JSON has no infinity
+
+
+class Output(msgspec.Struct, frozen=True):
+    name: str
+    shape: tuple[int, ...] = ()  # for one view, in float32
+    # For a score: how far off it may be on average. Any other has the curvature's bounds.
+    mean_error: float | None = None
+
+    def objection(self, precision: str, values: Floats, reference: Floats) -> str:
+        if self.mean_error is None:
+            objection = OutputError.between(values, reference).objection(precision)
+            return f"in {self.name}, {objection}" if objection and self != CURVATURE else objection
+        if not (error := np.abs(values - reference).mean()) <= self.mean_error:
+            return f"its {self.name} is {error:.2f} off on average, above {self.mean_error:g}"
+        return ""
+
+
+CURVATURE, NOVELTY = Output("curvature"), Output("novelty", mean_error=0.05)
 
 
 class OutputError(msgspec.Struct, frozen=True):
@@ -47,15 +66,13 @@ class OutputError(msgspec.Struct, frozen=True):
         return ""
 
 
-def novelty_objection(novelties: Floats, reference: Floats) -> str:
-    """`reference` is NaN for a model with no such score."""
-    errors = np.abs(novelties - reference)[np.isfinite(reference)]
-    if len(errors) and not errors.mean() <= MAX_NOVELTY_ERROR:
-        return f"its novelty is {errors.mean():.2f} off on average, above {MAX_NOVELTY_ERROR:g}"
+def output_objection(
+    named: Sequence[Output], precision: str, given: Outputs, expected: Outputs
+) -> str:
+    """The first bound that any of the `named` outputs breaks, or "" if none does."""
+    for output in named:
+        if output.name not in given:
+            return f"it gives no {output.name}"
+        if objection := output.objection(precision, given[output.name], expected[output.name]):
+            return objection
     return ""
-
-
-def output_objection(precision: str, outputs: Floats, expected: Floats) -> str:
-    """Each holds a row of curvatures and a row of novelties."""
-    error = OutputError.between(outputs[0], expected[0])
-    return error.objection(precision) or novelty_objection(outputs[1], expected[1])

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -15,24 +16,20 @@ from .command import Command, FrameInfo
 from .driver import Clock, Deployment, Driver
 from .engines import Engine
 from .errors import EngineError
-from .manifest import Manifest
+from .options import USUAL_OPTIONS, EngineOptions
 from .preprocess import Channels
 
 
 class Pilot(Driver):
     def __init__(
-        self,
-        manifest: Manifest,
-        engine: Engine,
-        *,
-        channels: Channels,
-        clock: Clock = time.monotonic,
+        self, bundle: Bundle, engine: Engine, *, channels: Channels, clock: Clock = time.monotonic
     ) -> None:
+        manifest, self._bundle = bundle.manifest, bundle
         checksum = manifest.checksums[engine.variant(manifest, engine.spec.precision).file]
         identity = f"{_digest(manifest.camera)}-{_digest([manifest, engine.spec])}"
         deployment = Deployment(manifest, engine.spec, engine.version(), checksum, identity)
         super().__init__(deployment, channels, clock)
-        self._engine = engine
+        self._engine, self._extras = engine, [output.name for output in manifest.extra_outputs]
         self.engine_failures = 0  # in a row
 
     @classmethod
@@ -41,18 +38,19 @@ class Pilot(Driver):
         bundle: str | Path,
         *,
         channels: Channels,
-        engine: str | None = None,
-        precision: str | None = None,
-        allow_untrained: bool = False,
-        trust_engines: bool = False,
         clock: Clock = time.monotonic,
+        options: EngineOptions = USUAL_OPTIONS,
+        **changes: Any,
     ) -> "Pilot":
-        """Open a bundle on the fastest engine that passes its probes here, or on the one named."""
-        opened = Bundle.open(
-            Path(bundle), allow_untrained=allow_untrained, trust_engines=trust_engines
-        )
-        chosen = choose_engine(opened, engine=engine, precision=precision)
-        return cls(opened.manifest, chosen, channels=channels, clock=clock)
+        """Open a bundle on the fastest engine that passes its probes here, within the `options`.
+
+        `changes` are to those, as in `engine="openvino"` or `allow_untrained=True`.
+        """
+        opened = Bundle.open(bundle, msgspec.structs.replace(options, **changes))
+        return cls(opened, choose_engine(opened), channels=channels, clock=clock)
+
+    def training_view(self) -> Pixels:
+        return self._bundle.typical_view()
 
     def answer(
         self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool, client: str = ""
@@ -69,7 +67,7 @@ class Pilot(Driver):
         checked = time.perf_counter()
         try:
             if len(views):
-                answers = zip(*self._engine.infer(views).tolist(), strict=True)
+                outputs = self._engine.infer(views)
                 self.engine_failures = 0
         except Exception as error:  # the libraries share no narrower base class
             self.engine_failures += 1
@@ -78,16 +76,19 @@ class Pilot(Driver):
             objections = [objection or f"the engine failed: {error}" for objection in objections]
         inference = time.perf_counter() - checked
         waited = self.clock() - received if realtime else 0.0
-        commands = []
+        commands, rows = [], iter(range(len(views)))
         for stream, info, objection in zip(streams, infos, objections, strict=True):
             aged = info.after(waited)  # a frame goes on ageing while the model runs
-            curvature, novelty = (math.nan, math.nan) if objection else next(answers)
             if objection:
                 commands.append(stream.miss(objection, aged))
-            else:
-                commands.append(
-                    stream.steer(curvature, aged, novelty if math.isfinite(novelty) else None)
-                )
+                continue
+            row = next(rows)
+            novelty = outputs["novelty"].item(row) if "novelty" in outputs else math.nan
+            extras = {name: outputs[name][row].tolist() for name in self._extras}
+            score = novelty if math.isfinite(novelty) else None
+            commands.append(
+                stream.steer(outputs["curvature"].item(row), aged, score, extras or None)
+            )
         self.stage_seconds["inference"] = inference
         self.stage_seconds["safety"] = time.perf_counter() - started - inference
         return commands

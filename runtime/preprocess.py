@@ -57,14 +57,3 @@ def preprocess(frame: Pixels, camera: Camera, channels: Channels) -> Pixels:
 def shrink(image: Pixels, width: int, height: int) -> Pixels:
     # Area averaging: cheaper filters alias, which makes far lane markings flicker.
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-
-
-def to_png(image: Pixels) -> bytes:
-    """`image` is RGB."""
-    return cv2.imencode(".png", image[..., ::-1])[1].tobytes()
-
-
-def from_png(png: bytes) -> Pixels | None:
-    """RGB, or None if it is damaged."""
-    image = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR) if png else None
-    return None if image is None else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)

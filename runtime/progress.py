@@ -8,3 +8,7 @@ Progress = Callable[[str, int, int], None]
 
 def silent(task: str, done: int, total: int) -> None:
     """Progress that nobody watches."""
+
+
+def noting(progress: Progress, note: str) -> Progress:
+    return lambda task, done, total: progress(f"{task}, {note}", done, total)

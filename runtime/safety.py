@@ -4,6 +4,7 @@ import enum
 import math
 from collections import OrderedDict
 from dataclasses import dataclass
+from typing import Any
 
 from . import units
 from .arrays import Pixels
@@ -69,7 +70,13 @@ class Stream:
         picture = self._picture.objection(view, info, self.limits)
         return speed_objection(info.speed) or picture
 
-    def steer(self, curvature: float, info: FrameInfo, novelty: float | None = None) -> Command:
+    def steer(
+        self,
+        curvature: float,
+        info: FrameInfo,
+        novelty: float | None = None,
+        extras: dict[str, Any] | None = None,
+    ) -> Command:
         """The command for the model's answer to a frame that met no objection."""
         if late := lateness(info, self.limits):  # a frame goes on ageing while the model runs
             return self.miss(late, info)
@@ -87,7 +94,7 @@ class Stream:
         status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
         if self._unfamiliar:
             status = Status.UNFAMILIAR
-        return self._command(curvature, info, status, reason, novelty)
+        return self._command(curvature, info, status, reason, novelty, extras)
 
     def miss(self, reason: str, info: FrameInfo) -> Command:
         """The command for a frame that gave no answer: the last one for a moment, then none."""
@@ -144,6 +151,7 @@ class Stream:
         status: Status,
         reason: str,
         novelty: float | None = None,
+        extras: dict[str, Any] | None = None,
     ) -> Command:
         if self._unfamiliar:
             reason = f"{UNFAMILIAR}; {reason}" if reason else UNFAMILIAR
@@ -160,6 +168,7 @@ class Stream:
             usable=True,
             novelty=novelty,
             take_over=self._unfamiliar,
+            extras=extras,
         )
 
 

@@ -13,7 +13,7 @@ from ..client.transports.base import authority
 from ..client.transports.local import socket_folder
 from ..client.wire import TOKEN_VARIABLE
 from ..runtime.errors import ServiceError
-from .grpc_server import GrpcServer
+from .rpc.server import GrpcServer
 from .settings import ServiceSettings
 
 MIN_TOKEN_LENGTH = 16  # beyond loopback

@@ -1,24 +1,27 @@
 """Serving a bundle for the occasion, in a process of its own."""
 
 import contextlib
+import logging
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
-from ..runtime.children import module_command
-from ..runtime.errors import ServiceError
+from ..runtime.children import calling, child_process
+from ..runtime.errors import ServiceError, SteerlineError
+from .operations.logs import structured_logs
 from .settings import ServiceSettings
 
-_LAST_WORDS = 8.0  # s to finish its requests and its recording
 
-
-class Started(msgspec.Struct):
+class _Started(msgspec.Struct):
     """The one line that the child prints."""
 
     url: str = ""
     error: str = ""
+
+    def tell(self) -> None:
+        print(msgspec.json.encode(self).decode(), flush=True)
 
 
 @dataclass(frozen=True)
@@ -36,24 +39,23 @@ def served(settings: ServiceSettings) -> Iterator[str]:
 
 @contextlib.contextmanager
 def launched(settings: ServiceSettings) -> Iterator[Launched]:
-    command = module_command(f"{__package__}.child", msgspec.json.encode(settings).decode())
-    # Its own session, so that Ctrl-C reaches only us.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-    ) as child:
-        assert child.stdout is not None
-        try:
-            line = child.stdout.readline()
-            if not line:
-                raise ServiceError(
-                    f"The service stopped while starting, with status {child.wait()}."
-                )
-            started = msgspec.json.decode(line, type=Started)
-            if started.error:
-                raise ServiceError(started.error)
-            yield Launched(started.url, child)
-        finally:
-            child.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(_LAST_WORDS)
-            child.kill()
+    command = calling(f"{__name__}:_serve", msgspec.json.encode(settings).decode())
+    with child_process(command, stdout=subprocess.PIPE) as child:
+        if not (line := child.stdout and child.stdout.readline()):
+            raise ServiceError(f"The service stopped while starting, with status {child.wait()}.")
+        started = msgspec.json.decode(line, type=_Started)
+        if started.error:
+            raise ServiceError(started.error)
+        yield Launched(started.url, child)
+
+
+def _serve(encoded: str) -> None:
+    from .serve import serve  # FastAPI and gRPC, which the parent can do without
+
+    try:
+        with structured_logs(logging.ERROR):
+            serve(
+                msgspec.json.decode(encoded, type=ServiceSettings), lambda url: _Started(url).tell()
+            )
+    except (SteerlineError, OSError) as error:
+        _Started(error=str(error)).tell()

@@ -15,20 +15,20 @@ from pathlib import Path
 
 import uvicorn
 
-from ..client.recording import Recorder
+from ..client.vehicle.recording import Recorder
 from ..client.wire import TOKEN_VARIABLE
 from ..runtime.bundle import Bundle
 from ..runtime.choice import choose_engine
 from ..runtime.errors import EngineError, SteerlineError
 from ..runtime.hardware import usable_cores
 from ..runtime.pilot import Pilot
-from .app import create_app
-from .core import Core, Model, describe
 from .doors import Doors, claim_doors, explained
-from .http_limits import BoundedProtocol
-from .local import local_server
+from .local.server import local_server
+from .operations.watch import Watch, summary
+from .rest.app import create_app
+from .rest.limits import BoundedProtocol
+from .scheduling.core import Core, Model, describe
 from .settings import ServiceSettings
-from .watch import Watch, summary
 
 MAX_ENGINE_FAILURES = 10  # in a row; after a CUDA error only a new process recovers
 GRACE = 2  # s for requests under way at a shutdown
@@ -83,15 +83,8 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda ur
 
 
 def _load(settings: ServiceSettings, doors: Doors, instance: str) -> Model:
-    bundle = Bundle.open(
-        Path(settings.bundle),
-        allow_untrained=settings.allow_untrained,
-        trust_engines=settings.trust_engines,
-    )
-    engine = choose_engine(
-        bundle, engine=settings.engine, precision=settings.precision, threads=settings.threads
-    )
-    pilot = Pilot(bundle.manifest, engine, channels="rgb")
+    bundle = Bundle.open(settings.bundle, settings.options)
+    pilot = Pilot(bundle, choose_engine(bundle), channels="rgb")
     description = describe(
         pilot, instance=instance, grpc_port=doors.grpc.port, local_socket=doors.local.name
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..runtime.arrays import Floats, Indices, Pixels
 from ..runtime.camera import VIEW_HEIGHT, VIEW_SHAPE, VIEW_WIDTH
-from ..runtime.errors import SettingError
+from ..runtime.errors import SettingError, no_such
 
 _ROWS, _COLUMNS = np.mgrid[:VIEW_HEIGHT, :VIEW_WIDTH]
 _GRAIN = np.random.default_rng(0).standard_normal((4 * VIEW_HEIGHT, 4 * VIEW_WIDTH, 3), np.float32)
@@ -73,9 +73,7 @@ class Degradation(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
-            raise SettingError(
-                f"There is no degradation {self.kind!r}. Choose from: {', '.join(KINDS)}, all."
-            )
+            raise no_such("degradation", self.kind, [*KINDS, "all"])
         if not 0 < self.strength <= 1:
             raise SettingError(
                 f"A degradation's strength is above 0, up to 1, and not {self.strength}."

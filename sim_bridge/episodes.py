@@ -14,8 +14,8 @@ from ..runtime.progress import Progress, silent
 from .degradations import Degradation
 from .disturbances import Disturbances, Wheels
 from .policies import LOOK_AHEAD, Policy, Tick
-from .road import Placement, Road
-from .simulator import Simulator
+from .road import Placement
+from .simulators.base import Course, Simulator
 
 MAX_STEPS = 20_000_000  # over all episodes; each keeps 16 bytes
 
@@ -65,7 +65,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def seeded_starts(
-    road: Road, count: int, rules: EpisodeRules, seed: int, stretches: Mask | None = None
+    road: Course, count: int, rules: EpisodeRules, seed: int, stretches: Mask | None = None
 ) -> Placement:
     """Starts spread evenly at random over the road, or some of it. The first n are the same for any count."""
     if not 0 < count * rules.steps <= MAX_STEPS:
@@ -91,6 +91,10 @@ def seeded_starts(
     )
 
 
+def stretch_of(course: Course, placement: Placement) -> Indices:
+    return np.asarray(np.searchsorted(course.starts, placement.distance, side="right") - 1)
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """Arrays of [episode, step], after each step. They hold NaN from a crash onwards."""
@@ -108,6 +112,10 @@ class Outcomes:
         starts, crashed = self.starts.take(episodes), self.crashed[episodes]
         return Outcomes(starts, distances, offsets, headings, curvatures, crashed)
 
+    @property
+    def steps_driven(self) -> Indices:
+        return np.asarray(np.isfinite(self.distances).sum(axis=1))
+
     def placement(self, episode: int, steps: Indices) -> Placement:
         logs = (self.distances, self.lateral_offsets, self.heading_errors)
         distances, offsets, headings = (log[episode, steps].astype(np.float64) for log in logs)
@@ -122,14 +130,14 @@ def run_episodes(
     progress: Progress = silent,
     task: str = "Driving",
 ) -> Outcomes:
-    count, road = len(starts.distance), simulator.road
+    count = len(starts.distance)
     log = np.full((4, count, rules.steps), np.nan, np.float32)
     crashed = np.zeros(count, bool)
     for first in range(0, count, simulator.cars_at_once):
         wave = starts.take(slice(first, first + simulator.cars_at_once))
         size = len(wave.distance)
         simulator.reset(wave)
-        cars, recorded = np.arange(size), road.curvatures[road.nearest_frames(wave.distance)]
+        cars, recorded = np.arange(size), simulator.course.curvature_at(wave.distance)
         wheels = Wheels(recorded, rules.disturbances, rules.frame_rate)
         for step in range(rules.steps):
             if len(cars):

@@ -13,7 +13,7 @@ from ..traces import Places, find_traces
 from .episodes import EpisodeRules, seeded_starts
 from .policies import LOOK_AHEAD
 from .road import Road
-from .simulator import FastSimulator
+from .simulators.fast import FastSimulator
 from .views import ViewSynthesis
 
 _CAR = np.arange(1)

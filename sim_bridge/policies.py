@@ -11,7 +11,7 @@ from ..runtime.arrays import Floats, Indices, Mask, Pixels
 from ..runtime.command import Status
 from ..runtime.driver import Driver
 from .degradations import Degradation
-from .simulator import Simulator
+from .simulators.base import Simulator
 
 LOOK_AHEAD = 10.0  # m, for a road car
 
@@ -32,10 +32,8 @@ CameraFaults = Callable[[int], tuple[Mask, Mask]]
 
 def expert(simulator: Simulator, tick: Tick) -> Floats:
     """Knows where the path is. If it crashes, the episode is at fault and not the model."""
-    road = simulator.road
-    return road.pursuit_curvature(
-        simulator.placement.take(tick.cars), LOOK_AHEAD * road.vehicle.scale
-    )
+    course, look_ahead = simulator.course, LOOK_AHEAD * simulator.course.vehicle.scale
+    return simulator.placement.take(tick.cars).pursuit(course.path_pose, look_ahead)
 
 
 def straight(simulator: Simulator, tick: Tick) -> Floats:

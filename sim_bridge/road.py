@@ -1,6 +1,6 @@
 """The driven paths of some traces, laid end to end on one axis of distance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.errors import TraceError
 from ..runtime.manifest import Stretch
+from ..runtime.poses import Pose, arc, chain_arcs, running_total
 from ..traces import Trace
-from .poses import Pose, arc, chain_arcs, running_total
 
 _STRETCH_GAP = 1000.0  # m of the axis left empty, so that no car is nearest to another stretch
 
@@ -23,6 +23,16 @@ class Placement(NamedTuple):
 
     def take(self, cars: Indices | slice) -> "Placement":
         return Placement(self.distance[cars], self.lateral_offset[cars], self.heading_error[cars])
+
+    def pose(self, path: Callable[[Floats], Pose]) -> Pose:
+        """`path` gives the lane's middle at a distance."""
+        sideways = Pose(np.zeros_like(self.distance), self.lateral_offset, self.heading_error)
+        return path(self.distance).then(sideways)
+
+    def pursuit(self, path: Callable[[Floats], Pose], look_ahead: float) -> Floats:
+        """Pure pursuit: the curvature of the arc that meets the path that many metres further on."""
+        goal = path(self.distance + look_ahead).seen_from(self.pose(path))
+        return np.asarray(2 * goal.y / (goal.x**2 + goal.y**2))
 
 
 def whole_stretches(traces: Sequence[Trace]) -> list[Stretch]:
@@ -110,11 +120,11 @@ class Road:
             arc(self.curvatures[frames], distances - self.distances[frames])
         )
 
+    def curvature_at(self, distances: Floats) -> Floats:
+        return np.asarray(self.curvatures[self.nearest_frames(distances)])
+
     def pose(self, placement: Placement) -> Pose:
-        sideways = Pose(
-            np.zeros_like(placement.distance), placement.lateral_offset, placement.heading_error
-        )
-        return self.path_pose(placement.distance).then(sideways)
+        return placement.pose(self.path_pose)
 
     def offset_to_frames(self, placement: Placement) -> tuple[Indices, Pose]:
         """Each car's nearest frame, and its pose as seen from where that frame was taken."""
@@ -128,6 +138,4 @@ class Road:
         return Placement(distances + relative.x, relative.y, relative.heading)
 
     def pursuit_curvature(self, placement: Placement, look_ahead: float) -> Floats:
-        """Pure pursuit: the arc that meets the path `look_ahead` metres further on."""
-        goal = self.path_pose(placement.distance + look_ahead).seen_from(self.pose(placement))
-        return np.asarray(2 * goal.y / (goal.x**2 + goal.y**2))
+        return placement.pursuit(self.path_pose, look_ahead)

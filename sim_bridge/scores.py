@@ -38,7 +38,7 @@ def score_unfamiliar(
     outcomes: Outcomes, rules: EpisodeRules, steps: Sequence[Sequence[int]]
 ) -> Unfamiliar:
     """`steps` holds, for each episode, those whose command had that status."""
-    lengths = np.isfinite(outcomes.distances).sum(axis=1)
+    lengths = outcomes.steps_driven
     # A warning that had cleared long before the crash foretold nothing.
     leads = [
         (length - np.array(own)) / rules.frame_rate

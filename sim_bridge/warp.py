@@ -8,7 +8,7 @@ import numpy as np
 from ..runtime.arrays import Floats, Mask, Pixels
 from ..runtime.camera import Camera
 from ..runtime.lens import Lens
-from .poses import Pose
+from ..runtime.poses import Pose
 
 _SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 # Never black: a network can read its pose from the shape of an empty border, and ignore the road.

@@ -91,14 +91,16 @@ def bundle(run, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gpu_bundle(run, tmp_path_factory):
-    from steerline.export import TensorRtTarget, export_run
+    from steerline.export import TensorRtTarget, Variants, export_run
     from steerline.runtime.errors import MissingExtraError
 
     try:
         target = TensorRtTarget.find()
     except MissingExtraError as lacking:
         pytest.skip(str(lacking))
-    return export_run(run, tmp_path_factory.mktemp("bundles") / "gpu", tensorrt=target)
+    return export_run(
+        run, tmp_path_factory.mktemp("bundles") / "gpu", variants=Variants(tensorrt=target)
+    )
 
 
 @pytest.fixture(scope="session")
@@ -120,9 +122,12 @@ def pinned():
 
 @pytest.fixture(scope="session")
 def service(bundle, pinned):
+    from steerline.runtime.options import EngineOptions
     from steerline.server import ServiceSettings, served
 
-    with served(ServiceSettings(bundle=str(bundle.folder), port=0, **pinned)) as url:
+    with served(
+        ServiceSettings(bundle=str(bundle.folder), port=0, options=EngineOptions(**pinned))
+    ) as url:
         yield url
 
 

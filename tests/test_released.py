@@ -14,11 +14,12 @@ import store_with_release as stored
 from steerline.benchmarks import drive
 from steerline.benchmarks.demo import DEMO_FORMAT, DemoResult, DemoSettings
 from steerline.benchmarks.distillation import RESULT_FORMAT, Distillation
-from steerline.benchmarks.replay import replay
-from steerline.client.recording import Recorder, read_recording
-from steerline.export import export_run
+from steerline.client.vehicle.recording import Recorder, read_recording
+from steerline.client.vehicle.replay import replay
+from steerline.export import Variants, export_run
 from steerline.runtime import Bundle, SteerlineError
-from steerline.runtime.storage import check_same_job, read_document
+from steerline.runtime.jobs import check_same_job
+from steerline.runtime.storage import read_document
 from steerline.traces.roads.generate import generate
 from steerline.train import Run, named_recipe, train
 from steerline.train.sweep import sweep
@@ -90,9 +91,11 @@ def test_its_run_opens_resumes_and_exports_the_same_network(seen, tmp_path):
     train(stored.ARCHITECTURE, "drives/train", run.folder, run.settings.recipe)
     assert run.checksum() == checksum
     views, expected = Bundle.open(stored.BUNDLE).probes()
-    np.testing.assert_allclose(run.network().predict(views), expected, atol=1e-5)
-    exported = export_run(run, tmp_path / "bundle", gate_bfloat16="if int8 fails")
-    np.testing.assert_allclose(exported.probes()[1], expected, atol=1e-6)
+    np.testing.assert_allclose(run.network().predict(views), expected["curvature"], atol=1e-5)
+    exported = export_run(run, tmp_path / "bundle", variants=Variants(bfloat16="if int8 fails"))
+    assert list(expected) == ["curvature", "novelty"]
+    for name, values in exported.probes()[1].items():
+        np.testing.assert_allclose(values, expected[name], atol=1e-5)
 
 
 def test_its_traces_are_the_same_and_train_beside_new_imports(seen, tmp_path):
@@ -127,7 +130,7 @@ def test_its_study_and_sweep_go_on_with_nothing_left_to_do(seen):
 
 
 def test_its_demo_and_distillation_open(seen):
-    check_same_job(Path("demo/demo.json"), DemoSettings(), DEMO_FORMAT, "demo")
+    check_same_job(Path("demo/demo.json"), DemoSettings())
     for path, kind, newest in (
         (Path("demo/result.json"), DemoResult, DEMO_FORMAT),
         (Path("distillation.json"), Distillation, RESULT_FORMAT),

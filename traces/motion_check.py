@@ -108,9 +108,8 @@ def judge(trace: Trace, seen: SeenTurning) -> MotionCheck:
         return MotionCheck(horizon=seen.horizon)
     if np.ptp(motion.curvatures[usable]) < _STILL or not logged.std(axis=0).all():
         dead = "The picture turns, and the steering never changes. Check its column or topic."
-        return MotionCheck(
-            correlation=0.0, horizon=seen.horizon, faults=[dead] * bool(pictured.std() > MAX_OFFSET)
-        )
+        found = [dead] if pictured.std() > MAX_OFFSET else []
+        return MotionCheck(correlation=0.0, horizon=seen.horizon, faults=found)
     correlations = np.corrcoef(pictured, logged.T)[0, 1:]
     best, at_once = int(np.abs(correlations).argmax()), len(_DELAYS) // 2
     correlation, delay = float(correlations[best]), float(_DELAYS[best])

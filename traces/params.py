@@ -12,6 +12,7 @@ import msgspec
 
 from ..runtime.camera import Camera, Region, SteeringMeasure, Vehicle
 from ..runtime.errors import TraceError
+from ..runtime.wording import counted
 
 CAMERA_NAME = "camera_front"
 # The property that holds the steering's gain says what the steering measures.
@@ -45,9 +46,9 @@ class _Properties:
         except ValueError:
             values = [math.nan]
         if count not in (None, len(values)) or not all(map(math.isfinite, values)):
+            wanted = counted(count, "number") if count else "only numbers"
             raise TraceError(
-                f"{self._path}: {name} is {text!r}. Give it {count or 'only'} "
-                f"number{'s' * (count != 1)}, with decimal points."
+                f"{self._path}: {name} is {text!r}. Give it {wanted}, with decimal points."
             )
         return values
 

@@ -12,6 +12,7 @@ from unittest import mock
 
 from ..runtime.errors import SteerlineError
 from ..runtime.storage import CACHE_VARIABLE, cache_folder
+from ..runtime.wording import first_line
 from .workers import ONE_THREAD, Result, Task, Workers, jobs_here, perform
 
 LOCAL = "local"  # Ray's name for a new cluster on this machine
@@ -75,8 +76,7 @@ class _RayWorkers(Workers):
         except failures.RayTaskError as error:
             raise error.cause from (None if isinstance(error.cause, SteerlineError) else error)
         except failures.RayError as error:
-            cause = str(error).strip().splitlines()[0]
-            raise SteerlineError(f"Ray lost {label}: {cause}") from None
+            raise SteerlineError(f"Ray lost {label}: {first_line(error)}.") from None
         return result
 
 
@@ -113,8 +113,9 @@ def ray_workers(address: str, out: str | Path | None, jobs: int | None = None) -
                 **(alone if address == LOCAL else {}),
             )
         except (ConnectionError, RuntimeError) as problem:
-            cause = str(problem).strip().splitlines()[0].rstrip(".")
-            raise SteerlineError(f"Ray cannot be reached at {address}: {cause}.") from None
+            raise SteerlineError(
+                f"Ray cannot be reached at {address}: {first_line(problem)}."
+            ) from None
         finally:
             os.chdir(folder)
         try:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
+from ..runtime.figures import saved_figure
 from ..runtime.storage import staged_file
 from .run import Losses
 
@@ -43,15 +43,13 @@ def write_curves(folder: Path, title: str, history: Sequence[Losses]) -> None:
     with staged_file(folder / TABLE_FILE) as partial:
         partial.write_text("\n".join(["step,training_mse,validation_mse", *rows, ""]))
 
-    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
-    axes = figure.subplots()
-    steps = [losses.step for losses in history]
-    for kind, label in (("training", "training (augmented)"), ("validation", "held-out road")):
-        axes.plot(
-            steps, [math.sqrt(getattr(losses, kind)) for losses in history], ".-", label=label
-        )
-    axes.set(title=title, xlabel="step", ylabel="RMS error of curvature (1/m)", xlim=0, ylim=0)
-    axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
-    with staged_file(folder / PICTURE_FILE) as partial:
-        figure.savefig(partial, dpi=120)
+    with saved_figure(folder / PICTURE_FILE, 6.4, 3.6, dpi=120) as figure:
+        axes = figure.subplots()
+        steps = [losses.step for losses in history]
+        for kind, label in (("training", "training (augmented)"), ("validation", "held-out road")):
+            axes.plot(
+                steps, [math.sqrt(getattr(losses, kind)) for losses in history], ".-", label=label
+            )
+        axes.set(title=title, xlabel="step", ylabel="RMS error of curvature (1/m)", xlim=0, ylim=0)
+        axes.grid(alpha=0.3)
+        axes.legend(frameon=False)

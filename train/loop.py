@@ -19,12 +19,12 @@ from .curves import PICTURE_FILE, LossBoard, write_curves
 from .device_views import DeviceViews
 from .machine import tuned_for_training
 from .models import SteeringNetwork, find_architecture
-from .pace import Pace
 from .recipe import Recipe
 from .run import CHECKPOINT_FILE, DIVERGED_FILE, Losses, Run, RunSettings
 from .samples import Samples
 from .split import split_road
 from .step import optimiser_for, stepper_for
+from .step_timer import StepTimer
 from .teaching import TaughtSamples
 from .threads import shared_cores
 
@@ -75,14 +75,12 @@ def train(
     )
     # Built first, so that a network that does not fit leaves no folder behind.
     network = _initial_network(settings, samples, resuming=(Path(out) / CHECKPOINT_FILE).exists())
-    run = Run.start(Path(out), settings)
-    _log.info(
-        "%.0f m of road for training, %.0f m held out", samples.road.length, held_out.road.length
-    )
-    if run.has_checkpoint and run.finished and (run.folder / PICTURE_FILE).exists():
-        _log.info("%s is already trained", run.folder)
-    else:
-        _fit(run, network, samples, held_out, progress)
+    with Run.claimed(Path(out), settings) as run:
+        _log.info("%.0f m of road for training, %.0f m held out", road.length, held_out.road.length)
+        if run.has_checkpoint and run.finished and (run.folder / PICTURE_FILE).exists():
+            _log.info("%s is already trained", run.folder)
+        else:
+            _fit(run, network, samples, held_out, progress)
     return run
 
 
@@ -120,7 +118,7 @@ def _fit(
     validation = held_out.plain(VALIDATION_VIEWS, seed=0)
     gap = min(max(recipe.steps // REPORTS, SHORTEST_REPORT_GAP), LONGEST_REPORT_GAP)
     device_views = DeviceViews(samples.synthesis, scale.device) if scale.is_cuda else None
-    pace = Pace(recipe.steps - first, scale.device)
+    timer = StepTimer(recipe.steps - first, scale.device)
     take_step = stepper_for(run.settings.architecture, network, optimiser)
     next_save = -math.inf
     with (
@@ -136,8 +134,8 @@ def _fit(
             batches = samples.batches(start, end, device_views)
             for step in range(start, end):
                 fit_threads()
-                with pace.step():
-                    with pace.sampling():
+                with timer.step():
+                    with timer.sampling():
                         batch = next(batches)
                     total += take_step(*batch, recipe.learning_rate_at(step))
                     if (step + 1) % DIVERGENCE_CHECK_GAP == 0 or step + 1 == end:
@@ -152,7 +150,7 @@ def _fit(
                 run.save(network, optimiser, history)
                 next_save = now + (time.monotonic() - now) / SAVING_SHARE
             board.add(losses)
-    pace.summarise()
+    timer.summarise()
     write_curves(run.folder, run.settings.architecture, history)
 
 

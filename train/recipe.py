@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..runtime.errors import SettingError, check_choices, check_positive
+from ..runtime.errors import SettingError, check_choices, check_positive, no_such
 from .appearance import LOOKS
 
 PAPER_RATE = 1e-3
@@ -46,9 +46,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def __post_init__(self) -> None:
         check_choices(self)
-        check_positive(
-            self, "steps", "look_ahead", *["learning_rate"] * (self.learning_rate is not None)
-        )
+        check_positive(self, "steps", "look_ahead")
+        if self.learning_rate is not None:
+            check_positive(self, "learning_rate")
         for name, low, high in (
             ("batch_size", 2, 8192),
             ("seed", 0, 2**32),
@@ -120,16 +120,13 @@ def named_recipe(name: str | Path = "robust", **changes: Any) -> Recipe:
     source, saved = name if _is_file(name) else "The recipe", stated_in(name)
     base = str(saved.get("name", "robust"))
     if base not in RECIPES:
-        raise SettingError(
-            f"There is no recipe {base!r}. Choose from {', '.join(RECIPES)}, or a .toml file."
-        )
+        raise no_such("recipe", base, [*RECIPES, "or a .toml file"])
     given = {field: value for field, value in changes.items() if value is not None}
     try:
         return msgspec.convert(
             msgspec.structs.asdict(RECIPES[base]) | saved | given, Recipe, strict=False
         )
     except msgspec.ValidationError as problem:
-        fields = f" Its fields are {', '.join(Recipe.__struct_fields__)}." * (
-            "unknown field" in str(problem)
-        )
+        known = ", ".join(Recipe.__struct_fields__)
+        fields = f" Its fields are {known}." if "unknown field" in str(problem) else ""
         raise SettingError(f"{source} is not valid: {problem}.{fields}") from None

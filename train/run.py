@@ -12,8 +12,9 @@ import torch
 
 from ..runtime.camera import Camera, Vehicle
 from ..runtime.errors import RunError, TraceError
+from ..runtime.jobs import check_same_job, claimed_job
 from ..runtime.manifest import Stretch, Teacher
-from ..runtime.storage import checksum, read_document, staged_file, staged_folder, write_document
+from ..runtime.storage import checksum, read_document, staged_file, write_document
 from ..traces import Places, Trace, find_traces
 from ..traces.trace import PARAMS_FILE, on_one_vehicle
 from .models import SteeringNetwork, find_architecture
@@ -25,6 +26,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 DIVERGED_FILE = "diverged.txt"
 RUNS_FOLDER = Path("runs")
 
+_LOCK_PATIENCE = 120.0  # s; shared storage keeps the lock of a node that has died for a while
 _CURE = "Copy the run again, or train into a new folder."
 
 
@@ -62,21 +64,15 @@ class Run:
         return cls(folder, read_document(path, RunSettings, RUN_FORMAT, RunError, _CURE))
 
     @classmethod
-    def start(cls, folder: Path, settings: RunSettings) -> "Run":
+    @contextlib.contextmanager
+    def claimed(cls, folder: Path, settings: RunSettings) -> Iterator["Run"]:
         """A new run, or the one already there if it has the same settings."""
-        if not (folder / SETTINGS_FILE).exists():
-            with staged_folder(folder) as partial:
-                write_document(partial / SETTINGS_FILE, settings)
-            return cls(folder, settings)
-        existing = cls.open(folder).settings
-        if difference := _difference(existing, settings):
-            raise RunError(
-                f"{folder} holds a run with {difference}, so it is left alone. "
-                "Repeat its command to resume it, or name a new folder with --out."
-            )
-        if existing.traces != settings.traces:  # the same traces, moved
-            write_document(folder / SETTINGS_FILE, settings)
-        return cls(folder, settings)
+        path = folder / SETTINGS_FILE
+        if path.exists() and cls.open(folder).settings.traces != settings.traces:
+            check_same_job(path, settings, _wherever_the_traces_are)
+            write_document(path, settings)
+        with claimed_job(path, settings, patience=_LOCK_PATIENCE):
+            yield cls(folder, settings)
 
     @classmethod
     def newest(cls, architecture: str, under: Path = RUNS_FOLDER) -> "Run | None":
@@ -201,13 +197,5 @@ def _restore_optimiser(optimiser: torch.optim.Optimizer, file: safetensors.safe_
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
-def _difference(old: RunSettings, new: RunSettings) -> str:
-    if old.architecture != new.architecture:
-        return f"another architecture ({old.architecture})"
-    if old.teacher != new.teacher:
-        return "another teacher" if old.teacher else "no teacher"
-    for name in Recipe.__struct_fields__:
-        if getattr(old.recipe, name) != getattr(new.recipe, name):
-            return f"another recipe ({name} is {getattr(old.recipe, name)})"
-    data = ("training", "validation", "camera", "vehicle")
-    return "" if all(getattr(old, name) == getattr(new, name) for name in data) else "other traces"
+def _wherever_the_traces_are(settings: RunSettings) -> RunSettings:
+    return msgspec.structs.replace(settings, traces=dict.fromkeys(settings.traces, ""))

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from matplotlib.figure import Figure
 
 from ..runtime.errors import DivergedError, RunError
+from ..runtime.figures import saved_figure
+from ..runtime.jobs import claimed_job
 from ..runtime.progress import Progress, silent
-from ..runtime.storage import claim_folder, staged_file
+from ..runtime.storage import staged_file
 from ..traces import Places, as_paths
 from .loop import train
 from .models import find_architecture
@@ -87,17 +88,15 @@ def sweep(
         trials.extend(where.each([partial(attempt, stage, *each) for each in settings]))
         _write_table(folder / TABLE_FILE, trials)
 
-    with claim_folder(
-        folder, SETTINGS_FILE, _Settings(architecture=name, recipe=recipe), SWEEP_FORMAT, "sweep"
-    ):
+    with claimed_job(folder / SETTINGS_FILE, _Settings(architecture=name, recipe=recipe)):
         search(1, ((rate, *REGULARISERS[0]) for rate in LEARNING_RATES))
-    best = best_trial(trials)
-    if best.validation_loss is None:
-        raise RunError(
-            "Every learning rate diverged. Try `steerline train` with a lower --learning-rate."
-        )
-    # The first pair is stage one's.
-    search(2, ((best.learning_rate, *pair) for pair in REGULARISERS[1:]))
+        best = best_trial(trials)
+        if best.validation_loss is None:
+            raise RunError(
+                "Every learning rate diverged. Try `steerline train` with a lower --learning-rate."
+            )
+        # The first pair is stage one's.
+        search(2, ((best.learning_rate, *pair) for pair in REGULARISERS[1:]))
     _draw_box(folder / PICTURE_FILE, name, trials)
     return trials
 
@@ -129,25 +128,23 @@ def _write_table(path: Path, trials: Sequence[Trial]) -> None:
 def _draw_box(path: Path, name: str, trials: Sequence[Trial]) -> None:
     scored = [(t.validation_loss, t) for t in trials if t.validation_loss is not None]
     scored.sort(key=lambda pair: pair[0])
-    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
-    box, dots = figure.subplots(2, sharex=True, height_ratios=(1, 3))
-    losses = [loss for loss, _ in scored]
-    box.boxplot(
-        losses, whis=(0, 100), orientation="horizontal", widths=0.6, tick_labels=["all trials"]
-    )
-    dots.plot(
-        losses,
-        [
-            f"rate {t.learning_rate:g}, decay {t.weight_decay:g}, dropout {t.dropout:g}"
-            for _, t in scored
-        ],
-        "o",
-    )
-    dots.invert_yaxis()
-    dots.grid(alpha=0.3)
-    dots.ticklabel_format(axis="x", style="sci", scilimits=(0, 0), useMathText=True)
-    dots.set_xlabel("validation loss (1/m²)")
-    diverged = len(trials) - len(scored)
-    box.set_title(name + (f" ({diverged} diverged, not shown)" if diverged else ""))
-    with staged_file(path) as staged:
-        figure.savefig(staged, dpi=120)
+    with saved_figure(path, 7.5, 3.8, dpi=120) as figure:
+        box, dots = figure.subplots(2, sharex=True, height_ratios=(1, 3))
+        losses = [loss for loss, _ in scored]
+        box.boxplot(
+            losses, whis=(0, 100), orientation="horizontal", widths=0.6, tick_labels=["all trials"]
+        )
+        dots.plot(
+            losses,
+            [
+                f"rate {t.learning_rate:g}, decay {t.weight_decay:g}, dropout {t.dropout:g}"
+                for _, t in scored
+            ],
+            "o",
+        )
+        dots.invert_yaxis()
+        dots.grid(alpha=0.3)
+        dots.ticklabel_format(axis="x", style="sci", scilimits=(0, 0), useMathText=True)
+        dots.set_xlabel("validation loss (1/m²)")
+        diverged = len(trials) - len(scored)
+        box.set_title(name + (f" ({diverged} diverged, not shown)" if diverged else ""))

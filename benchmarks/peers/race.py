@@ -15,17 +15,18 @@ import numpy as np
 from ...client import connect
 from ...runtime.arrays import Pixels
 from ...runtime.bundle import Bundle
-from ...runtime.driver import Driver
+from ...runtime.driver import Driver, Measured
 from ...runtime.engines import ENGINES
 from ...runtime.errors import ServiceError
 from ...runtime.hardware import Hardware, this_machine
-from ...runtime.pacing import FRAME_RATE, WALL_TIMER, Timer, paced
+from ...runtime.options import USUAL_OPTIONS, EngineOptions
+from ...runtime.pacing import FRAME_RATE, WALL_TIMER, Timer, paced, timed
 from ...runtime.parity import MAX_LARGEST_SHARE
 from ...runtime.preprocess import preprocess
 from ...runtime.progress import Progress, silent
 from ...server import ServiceSettings, launched
-from ..latency import WARM_UP_FRAMES, changing_frames, check_timing
-from ..target import PATIENCE, Measured
+from ..target import PATIENCE
+from ..timing.latency import WARM_UP_FRAMES, changing_frames, check_timing
 from . import rivals
 from .rivals import process_tree
 
@@ -50,8 +51,7 @@ class RaceSettings(msgspec.Struct, frozen=True, kw_only=True):
     frames: int = 300  # for each stack
     rate: float = FRAME_RATE
     frame_width: int = 960
-    engine: str | None = None
-    precision: str | None = None
+    options: EngineOptions = USUAL_OPTIONS
 
     def includes(self, stack: str) -> bool:
         return stack in self.only if self.only else self.peers or stack == ENGINE
@@ -100,7 +100,7 @@ def compare(
     timer: Timer = WALL_TIMER,
 ) -> Comparison:
     check_timing(settings.frames, settings.rate)
-    bundle = Bundle.open(Path(folder), allow_untrained=True)
+    bundle = Bundle.open(folder, msgspec.structs.replace(settings.options, allow_untrained=True))
     camera = bundle.manifest.camera
     pictures = changing_frames(camera, settings.frame_width)
     cropping: list[float] = []
@@ -118,8 +118,8 @@ def compare(
             )
         engine, view = ENGINES[spec.name].open(bundle, spec), bundle.typical_view()[None]
         if settings.includes(ENGINE):
-            stacks[ENGINE] = _Stack(lambda _: engine.run(view), spec.precision)
-        floor = np.median([_timed(lambda: engine.run(view), timer) for _ in range(_BACK_TO_BACK)])
+            stacks[ENGINE] = _Stack(lambda _: engine.infer(view), spec.precision)
+        floor = np.median(timed(lambda: engine.infer(view), _BACK_TO_BACK, timer))
         timings = _race(stacks, pictures, settings, progress, timer, f"Timing {folder}")
     return Comparison(
         **msgspec.structs.asdict(Measured.of(driver.deployment)),
@@ -171,12 +171,7 @@ def _our_stacks(
     for name, warm_up, transport in ways:
         if warm_up not in services:
             service = ServiceSettings(
-                bundle=str(bundle.folder),
-                port=0,
-                engine=settings.engine,
-                precision=settings.precision,
-                allow_untrained=True,
-                warm_up=warm_up,
+                bundle=str(bundle.folder), port=0, options=bundle.options, warm_up=warm_up
             )
             services[warm_up] = running.enter_context(launched(service))
         driver = connect(
@@ -196,17 +191,12 @@ def _crop_and_ask(rival: rivals.Rival, bundle: Bundle, frame: Pixels) -> float:
 
 
 def _check_answers(name: str, rival: rivals.Rival, bundle: Bundle) -> None:
-    views, expected = bundle.probes()
+    views, outputs = bundle.probes()
+    expected = outputs["curvature"]
     answers = np.array([rival.ask(view) for view in views[:_CHECKED_PROBES]])
     error = np.abs(answers - expected[:_CHECKED_PROBES]).max()
     if bundle.manifest.trained and not error <= MAX_LARGEST_SHARE * expected.std():
         raise ServiceError(f"{TITLES[name]} is {error:.2g} 1/m off on the probes. Reinstall it.")
-
-
-def _timed(call: Callable[[], object], timer: Timer) -> float:
-    started = timer.now()
-    call()
-    return timer.now() - started
 
 
 def _cpu_seconds(pid: int | None) -> float:
@@ -259,13 +249,15 @@ def _turn(
     with contextlib.suppress(ServiceError):  # a peer may have closed its idle connection
         stack.call(pictures[-1])
     service, wall, client = _cpu_seconds(stack.pid), timer.now(), time.process_time()
-
-    def call(index: int) -> None:
-        stack.call(pictures[index % len(pictures)])
-
-    seconds = list(paced(call, WARM_UP_FRAMES + count, rate, timer, random.Random(seed)))
+    answers = paced(
+        lambda index: stack.call(pictures[index % len(pictures)]),
+        WARM_UP_FRAMES + count,
+        rate,
+        timer,
+        random.Random(seed),
+    )
+    stack.seconds += [seconds for _, seconds in answers][WARM_UP_FRAMES:]
     stack.client_cpu += time.process_time() - client
     stack.wall += timer.now() - wall
     timer.sleep(3 / rate)  # what a service does while it waits for more is its own cost too
     stack.service_cpu += _cpu_seconds(stack.pid) - service
-    stack.seconds += seconds[WARM_UP_FRAMES:]

@@ -22,7 +22,7 @@ import psutil
 from ...runtime.arrays import Pixels
 from ...runtime.bundle import Bundle
 from ...runtime.camera import VIEW_SHAPE
-from ...runtime.children import SAFE_PATH_CODE
+from ...runtime.children import SAFE_PATH_CODE, child_process
 from ...runtime.engines import EngineSpec
 from ...runtime.engines.open_vino import OpenVinoEngine
 from ...runtime.errors import ServiceError
@@ -38,7 +38,7 @@ TITLES = {
 }
 _OPTIONAL = {LITSERVE: "litserve", TRITON: "pytriton"}  # the module that each needs
 _HOST = "127.0.0.1"
-_START_TIMEOUT, _CALL_TIMEOUT, _STOP_TIMEOUT = 120.0, 10.0, 10.0  # s
+_START_TIMEOUT, _CALL_TIMEOUT = 120.0, 10.0  # s
 _SCRIPT = Path(__file__).with_name("other_servers.py")
 _Ask = Callable[[Pixels], float]  # a cropped view in, its curvature out
 
@@ -84,17 +84,11 @@ def started_rival(name: str, bundle: Bundle, spec: EngineSpec, python: str) -> I
     with (
         tempfile.TemporaryDirectory() as scratch,
         Path(scratch, "log").open("w+") as log,
-        subprocess.Popen(
-            command,
-            cwd=scratch,
-            env=os.environ | {"TMPDIR": scratch},
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
+        child_process(
+            command, cwd=scratch, env=os.environ | {"TMPDIR": scratch}, stdout=log, stderr=log
         ) as server,
         contextlib.ExitStack() as stack,
     ):
-        stack.callback(_stop, server)
         ask, expires = _client(name, port, stack), time.monotonic() + _START_TIMEOUT
         while not _answers(ask, bundle.typical_view()):
             if server.poll() is not None or time.monotonic() > expires:
@@ -122,16 +116,6 @@ def _answers(ask: _Ask, view: Pixels) -> bool:
     except ServiceError:
         return False
     return True
-
-
-def _stop(server: "subprocess.Popen[bytes]") -> None:
-    """Gently first, or PyTriton would leave its shared memory behind."""
-    family = process_tree(server.pid)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        server.communicate(timeout=_STOP_TIMEOUT)
-    for process in family:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.kill()
 
 
 def process_tree(pid: int) -> list[psutil.Process]:

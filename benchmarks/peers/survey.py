@@ -39,7 +39,7 @@ def survey(
     lacking = [name for name in _named(architectures) if name not in given]
     comparisons = [compare(bundle, settings, progress) for bundle in bundles]
     for name in lacking:
-        from ...export import export_untrained
+        from ...export import export_untrained  # needs torch
 
         with tempfile.TemporaryDirectory() as scratch:
             bundle = export_untrained(name, Path(scratch, "bundle"), progress=progress)

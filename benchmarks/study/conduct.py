@@ -10,9 +10,10 @@ import msgspec
 
 from ...runtime.engines import ENGINES
 from ...runtime.errors import EngineError, SteerlineError
+from ...runtime.jobs import check_same_job, claimed_job
 from ...runtime.manifest import MANIFEST_FILE
+from ...runtime.options import EngineOptions
 from ...runtime.progress import Progress, silent
-from ...runtime.storage import check_same_job, start_job
 from ...traces.cache import frame_caches
 from ...traces.roads.conditions import CONDITIONS
 from ...train import Recipe
@@ -24,12 +25,12 @@ from ..demo import TRAINED_IN
 from ..peers import RaceSettings, compare
 from ..peers.rivals import HAND_TUNED, USUAL
 from . import tasks
-from .drives import Drives, generate_drives
 from .estimate import Estimate, estimate_work
 from .figures import SAMPLES_FILE, draw_samples
 from .protocol import Protocol, kind_of
 from .report import write_report
-from .results import SETTINGS_FILE, STUDY_FORMAT, Results, Row, Search, Settings, StudyFolder, read
+from .results import SETTINGS_FILE, Results, Row, Search, Settings, StudyFolder, read
+from .traces import StudyTraces, generate_drives
 
 _log = logging.getLogger(__name__)
 
@@ -48,8 +49,7 @@ def conduct(
     settings, drives = _settings(protocol, traces, folder)
     if _lacking(protocol, folder, chosen):
         _check_engine(protocol)
-    start_job(Path(out, SETTINGS_FILE), settings, STUDY_FORMAT, "study")
-    with folder.held():
+    with claimed_job(Path(out, SETTINGS_FILE), settings):
         lacking, failures = _lacking(protocol, folder, chosen), []
         _log.info("%s", estimate_work(protocol, lacking, len(settings.tested_in), folder, workers))
         if lacking:
@@ -68,7 +68,7 @@ def conduct(
                 workers.each([partial(unit.attempt, unit.score) for unit in units])
                 for unit in units:
                     unit.attempt(partial(unit.time, progress))
-                    failures += [unit.architecture.name] * unit.failed
+                failures += [unit.architecture.name for unit in units if unit.failed]
                 write_report(folder.results(settings), folder.path)
         results = folder.results(settings)
         if not lacking:
@@ -93,7 +93,7 @@ def estimate(
     folder, saved = StudyFolder(Path(out)), Path(out, SETTINGS_FILE)
     settings = _settings(protocol, traces, folder)[0]
     if saved.exists():
-        check_same_job(saved, settings, STUDY_FORMAT, "study")
+        check_same_job(saved, settings)
     if lacking := _lacking(protocol, folder, protocol.chosen(architectures)):
         _check_engine(protocol)
     return estimate_work(protocol, lacking, len(settings.tested_in), folder, workers)
@@ -112,10 +112,10 @@ def _check_engine(protocol: Protocol) -> None:
 
 def _settings(
     protocol: Protocol, traces: str | Path | None, folder: StudyFolder
-) -> tuple[Settings, Drives | None]:
+) -> tuple[Settings, StudyTraces | None]:
     if saved := read(folder.path / SETTINGS_FILE, Settings):
         protocol = protocol.without_newer_families(saved.protocol)
-    drives = None if traces is None else Drives.open(Path(traces))
+    drives = None if traces is None else StudyTraces.open(Path(traces))
     settings = Settings(
         protocol=protocol,
         trained_in=tuple(drives.training) if drives else TRAINED_IN,
@@ -143,7 +143,7 @@ class _Unit:
     architecture: Architecture
     size: Size
     protocol: Protocol
-    drives: Drives
+    drives: StudyTraces
     folder: StudyFolder
     workers: Workers
     failed: bool = False
@@ -158,7 +158,7 @@ class _Unit:
             _log.warning("%s: %s", self.architecture.name, problem)
 
     def score(self) -> None:
-        beside = [self._search] * (self.architecture.name in self.protocol.also_searched)
+        beside = [self._search] if self.architecture.name in self.protocol.also_searched else []
         self.workers.each([self._keep_row, *beside])
 
     def _keep_row(self) -> None:
@@ -242,8 +242,7 @@ class _Unit:
             settings = RaceSettings(
                 only=(USUAL, HAND_TUNED),
                 frames=self.protocol.timed_frames,
-                engine=row.model.engine,
-                precision=row.model.precision,
+                options=EngineOptions(engine=row.model.engine, precision=row.model.precision),
             )
             latency = compare(
                 self.folder.bundle(self.architecture),

@@ -1,7 +1,6 @@
 """How long a study will take, from a few seconds of one network on its own workers."""
 
 import statistics
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,16 +11,17 @@ import torch
 from ...export import gate
 from ...runtime.camera import VIEW_SHAPE
 from ...runtime.hardware import this_machine
-from ...runtime.pacing import FRAME_RATE
+from ...runtime.pacing import FRAME_RATE, timed
 from ...runtime.progress import Progress
+from ...runtime.wording import counted
 from ...sim_bridge import EpisodeRules
 from ...train import Recipe
 from ...train.loop import placed
 from ...train.machine import tuned_for_training
 from ...train.models import Architecture, SteeringNetwork, find_architecture
 from ...train.models.sizes import size_of
-from ...train.pace import spoken
 from ...train.step import optimiser_for, stepper_for
+from ...train.step_timer import spoken
 from ...train.sweep import TRIALS
 from ...train.workers import Workers
 from .protocol import Protocol
@@ -50,7 +50,7 @@ class Estimate(msgspec.Struct, frozen=True):
         if not self.architectures:
             return "Every row is there already."
         return (
-            f"{self.architectures} architecture{'s' * (self.architectures > 1)} to do, in roughly "
+            f"{counted(self.architectures, 'architecture')} to do, in roughly "
             f"{spoken(self.training + self.driving + self.timing)}: {spoken(self.training)} "
             f"training on {self.trains_on}, {spoken(self.driving)} exporting and driving, and "
             f"{spoken(self.timing)} timing. Making and decoding the traces comes on top."
@@ -103,27 +103,18 @@ def _views(count: int) -> torch.Tensor:
 def _device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    threads = torch.get_num_threads()
-    return f"{this_machine().processor}, {threads} thread{'s' * (threads > 1)}"
+    return f"{this_machine().processor}, {counted(torch.get_num_threads(), 'thread')}"
 
 
 def _step_seconds(recipe: Recipe, progress: Progress) -> tuple[float, str]:
     network = placed(SteeringNetwork(find_architecture(_YARDSTICK), recipe))
     step = stepper_for(_YARDSTICK, network, optimiser_for(network, recipe))
-    batch, seconds = (_views(recipe.batch_size), np.zeros(recipe.batch_size, np.float32)), []
+    batch = _views(recipe.batch_size), np.zeros(recipe.batch_size, np.float32)
     with tuned_for_training():
-        for _ in range(5):
-            started = time.perf_counter()
-            float(step(*batch, recipe.full_rate))
-            seconds.append(time.perf_counter() - started)
+        seconds = timed(lambda: float(step(*batch, recipe.full_rate)), 5)
     return min(seconds), _device_name(network.curvature_scale.device)
 
 
 def _view_seconds(recipe: Recipe, progress: Progress) -> float:
     network, views = SteeringNetwork(find_architecture(_YARDSTICK), recipe), _views(16).numpy()
-    seconds = []
-    for _ in range(3):
-        started = time.perf_counter()
-        network.predict(views)
-        seconds.append((time.perf_counter() - started) / len(views))
-    return statistics.median(seconds)
+    return statistics.median(timed(lambda: network.predict(views), 3)) / len(views)

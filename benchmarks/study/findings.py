@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from scipy import stats
 
-from ...runtime.arrays import Floats
 from ...train import Recipe
 from .protocol import CONVOLUTIONAL, PATCH_BASED
 from .results import Results, Row, Search
@@ -17,7 +17,6 @@ FEWEST_MODELS = 4  # of each kind; with three against three, no outcome is signi
 # A test that finds no difference may only have too few models. These are the effects that count as none.
 SLIGHT_DIFFERENCE = 0.1  # between two mean crash rates
 WEAK_CORRELATION = 0.5
-_SHUFFLES = 20_000
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class Standing:
             return "diverged"
         if not self.sound:
             return "under-trained"
-        where = f" on machine {self.machine}" * bool(self.machine)
-        return f"best trade-off{where}" * self.best_trade_off
+        where = f" on machine {self.machine}" if self.machine else ""
+        return f"best trade-off{where}" if self.best_trade_off else ""
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -94,26 +93,6 @@ def standings(results: Results) -> list[Standing]:
         )
     }
     return [standing(row, row.architecture in unbeaten) for row in results.rows]
-
-
-def ranks(values: Sequence[float]) -> Floats:
-    """Ties share their mean rank."""
-    given = np.array(values, float)
-    return np.asarray((given[:, None] > given).sum(1) + ((given[:, None] == given).sum(1) + 1) / 2)
-
-
-def rank_test(first: Sequence[float], second: Sequence[float]) -> tuple[float, float]:
-    """Spearman's correlation, and how often shuffling gives one as strong either way.
-
-    With `first` saying which group a value is in, that is the Mann-Whitney test.
-    """
-    x, y = (each - each.mean() for each in (ranks(first), ranks(second)))
-    scale = np.linalg.norm(x) * np.linalg.norm(y)
-    if not scale:
-        return 0.0, 1.0
-    shuffled = np.random.default_rng(0).permuted(np.tile(y, (_SHUFFLES, 1)), axis=1)
-    as_strong = np.sum(np.abs(shuffled @ x) >= abs(x @ y) - 1e-9)
-    return float(x @ y / scale), float((as_strong + 1) / (_SHUFFLES + 1))
 
 
 def findings(results: Results) -> list[Finding]:
@@ -168,14 +147,14 @@ def _kinds_agree(models: Sequence[Standing]) -> _Verdict:
         return None, (
             f"It takes {FEWEST_MODELS} sound models of each kind; there are {len(ours)} and {len(theirs)}."
         )
-    p = rank_test([0] * len(ours) + [1] * len(theirs), ours + theirs)[1]
-    random = np.random.default_rng(0)
-    means = [random.choice(rates, (_SHUFFLES, len(rates))).mean(axis=1) for rates in (ours, theirs)]
-    low, high = np.quantile(means[0] - means[1], (SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2))
+    p = stats.mannwhitneyu(ours, theirs, method=stats.PermutationMethod(rng=0)).pvalue
+    low, high = stats.bootstrap(
+        (ours, theirs), lambda a, b: np.mean(a) - np.mean(b), method="percentile", rng=0
+    ).confidence_interval
     return _no_effect(p < SIGNIFICANCE, max(-low, high) <= SLIGHT_DIFFERENCE), (
         f"In new conditions {len(ours)} convolutional models crash in {np.mean(ours):.0%} of episodes, "
         f"and {len(theirs)} patch-based ones in {np.mean(theirs):.0%}. That is "
-        f"{'not ' * (p >= SIGNIFICANCE)}significant (Mann-Whitney, p = {p:.2g}), and the difference "
+        f"{'' if p < SIGNIFICANCE else 'not '}significant (Mann-Whitney, p = {p:.2g}), and the difference "
         f"may be from {100 * low:+.0f} to {100 * high:+.0f} points."
     )
 
@@ -207,7 +186,11 @@ def _losses_agree(models: Sequence[Standing]) -> _Verdict:
 def _loss_is_no_guide(models: Sequence[Standing]) -> _Verdict:
     if len(models) < 2 * FEWEST_MODELS:
         return None, f"It takes {2 * FEWEST_MODELS} sound models."
-    correlation, p = rank_test(_losses(models), [each.unseen_rate for each in models])
+    columns = _losses(models), [each.unseen_rate for each in models]
+    correlation, p = 0.0, 1.0
+    if all(map(np.ptp, columns)):  # Spearman's, whose own p is rough for so few
+        ranks = map(stats.rankdata, columns)
+        correlation, p = stats.pearsonr(*ranks, method=stats.PermutationMethod(rng=0))
     # Fisher's interval, widened for ranks.
     high = np.tanh(
         np.arctanh(np.clip(correlation, -0.999, 0.999)) + 1.96 * 1.03 / np.sqrt(len(models) - 3)
@@ -241,5 +224,6 @@ def _tolerance(searches: Sequence[Search]) -> _Verdict:
             None,
             f"{evidence}; but {len(ours)} sound models against {len(theirs)} are too few to test.",
         )
-    correlation, p = rank_test([1] * len(ours) + [0] * len(theirs), ours + theirs)
-    return correlation > 0 if p < SIGNIFICANCE else None, f"{evidence} (p = {p:.2g})."
+    wins, p = stats.mannwhitneyu(ours, theirs, method=stats.PermutationMethod(rng=0))
+    held = bool(2 * wins > len(ours) * len(theirs)) if p < SIGNIFICANCE else None
+    return held, f"{evidence} (p = {p:.2g})."

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import msgspec
 
 from ...runtime.engines import ENGINES
-from ...runtime.errors import SettingError
+from ...runtime.errors import SettingError, no_such
 from ...runtime.manifest import Precision
 from ...train import Recipe, named_recipe
 from ...train.models import Architecture, find_architectures
@@ -62,9 +62,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
             raise SettingError(f"Ask for 1 to {MAX_EPISODES:,} episodes.")
         for name, choices in (("engine", [*ENGINES]), ("precision", get_args(Precision))):
             if getattr(self, name) not in (None, *choices):
-                raise SettingError(
-                    f"There is no {name} {getattr(self, name)!r}. Choose from: {', '.join(choices)}."
-                )
+                raise no_such(name, getattr(self, name), choices)
 
     def searches(self, architecture: str) -> bool:
         return not self.learning_rates or architecture in self.also_searched
@@ -143,7 +141,7 @@ def named_protocol(
     Another `recipe` keeps the preset's steps, batch size and rates, unless its file gives them.
     """
     if preset.lower() not in PRESETS:
-        raise SettingError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        raise no_such("preset", preset, PRESETS)
     usual = PRESETS[preset.lower()]
     recipe = recipe or usual.recipe.name
     budget = {"steps": usual.recipe.steps, "batch_size": usual.recipe.batch_size}

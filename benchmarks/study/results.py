@@ -1,23 +1,20 @@
 """A study's folder. Its rows are small and stand alone, so they can be kept without the weights."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from ...runtime.driver import Measured
 from ...runtime.errors import SteerlineError
-from ...runtime.partials import try_lock
 from ...runtime.storage import read_document, write_document
 from ...train import Recipe
 from ...train.models import ARCHITECTURES, Architecture
 from ...train.models.registry import folder_name
 from ...train.sweep import Trial
-from ..closed_loop import ControlledScore
+from ..driving.closed_loop import ControlledScore
 from ..peers import Comparison
-from ..target import Measured
 from .protocol import Protocol
 
 STUDY_FORMAT = 1
@@ -56,7 +53,7 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     trials: list[Trial]
 
 
-class Driven(msgspec.Struct, frozen=True, kw_only=True):
+class ConditionResult(msgspec.Struct, frozen=True, kw_only=True):
     """One condition of a row that is not finished."""
 
     format_version: int = STUDY_FORMAT
@@ -70,7 +67,7 @@ class Results(msgspec.Struct, frozen=True):
     searches: list[Search]
 
 
-_Document = TypeVar("_Document", Settings, Row, Search, Driven)
+_Document = TypeVar("_Document", Settings, Row, Search, ConditionResult)
 _Result = TypeVar("_Result", Row, Search)
 
 
@@ -123,12 +120,3 @@ class StudyFolder:
             ]
 
         return Results(settings, ordered("rows", Row), ordered("searches", Search))
-
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        with (self.path / SETTINGS_FILE).open("r+b") as file:
-            if not try_lock(file):
-                raise SteerlineError(
-                    f"A study is running in {self.path} already. Wait for it, or stop it."
-                )
-            yield

@@ -11,9 +11,9 @@ from ...runtime.driver import Driver
 from ...runtime.errors import FrameError, SteerlineError
 from ...runtime.pacing import OVERDUE
 from ...runtime.preprocess import preprocess
-from ..recording import Recorder
 from .cameras import Captured, FrameSource
 from .outlets import Outlet
+from .recording import Recorder
 from .speeds import Speed
 
 
@@ -66,10 +66,10 @@ def steer_vehicle(
             patience = camera.period * (1 if frame is None else OVERDUE)
             view, problem = _view(frame, camera, driver)
             frame_id = frame_id if frame is None else frame.number
-            now, pace = driver.clock(), speed()
+            now, own_speed = driver.clock(), speed()
             captured_at = now if frame is None else frame.captured_at
-            info = FrameInfo("", frame_id, captured_at, now - captured_at, pace)
-            if pace is None:
+            info = FrameInfo("", frame_id, captured_at, now - captured_at, own_speed)
+            if own_speed is None:
                 command = stream.fail("the speed is stale", info)
             elif view is None:
                 command = stream.miss(problem, info)

@@ -2,17 +2,16 @@
 
 import abc
 import importlib.util
-from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 import numpy as np
 
-from ..arrays import Floats, Pixels
+from ..arrays import Outputs, Pixels
 from ..bundle import Bundle
 from ..errors import MissingExtraError
-from ..manifest import OUTPUTS, Manifest, Precision, Variant
+from ..manifest import Manifest, Precision, Variant
 from .cuda import missing_gpu
 
 
@@ -24,7 +23,8 @@ class EngineSpec(msgspec.Struct, frozen=True):
     batch: int = 1
 
     def __str__(self) -> str:
-        return f"{self.name} {self.precision}" + f" on {self.threads} threads" * (self.threads > 1)
+        threads = f" on {self.threads} threads" if self.threads > 1 else ""
+        return f"{self.name} {self.precision}{threads}"
 
 
 class Engine(abc.ABC):
@@ -79,22 +79,19 @@ class Engine(abc.ABC):
         """What it can run on this machine."""
 
     @abc.abstractmethod
-    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
-        """The model's outputs for exactly `spec.batch` views. The next call may overwrite them."""
+    def _run_batch(self, views: Pixels) -> Outputs:
+        """For exactly `spec.batch` views. The next call may overwrite them."""
 
-    def infer(self, views: Pixels) -> Floats:
-        """uint8 [N,48,160,3] in; float32 [2,N] out: curvatures, and novelties or NaN if it has none."""
-        size = self.spec.batch
-        outputs = np.full((len(OUTPUTS), len(views)), np.nan, np.float32)
+    def infer(self, views: Pixels) -> Outputs:
+        """uint8 [N,48,160,3] in, with N above zero; the model's outputs, in float32, by name."""
+        size, outputs = self.spec.batch, {}
         for start in range(0, len(views), size):
             batch = views[start : start + size]
             count = len(batch)
             if count < size:
                 batch = np.resize(batch, (size, *views.shape[1:]))
-            for row, values in enumerate(self._run_batch(batch)):
-                outputs[row, start : start + count] = values[:count]
+            for name, values in self._run_batch(batch).items():
+                if not start:
+                    outputs[name] = np.empty((len(views), *values.shape[1:]), np.float32)
+                outputs[name][start : start + count] = values[:count]
         return outputs
-
-    def run(self, views: Pixels) -> Floats:
-        """The curvatures alone."""
-        return np.asarray(self.infer(views)[0])

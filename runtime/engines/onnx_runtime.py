@@ -1,12 +1,11 @@
 """ONNX Runtime on the CPU."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..arrays import Floats, Pixels
+from ..arrays import Outputs, Pixels
 from ..manifest import Precision
 from .base import Engine, EngineSpec
 
@@ -41,6 +40,7 @@ class OnnxRuntimeEngine(Engine):
         # Workers spin between the operators of a run, but must not burn a core between frames.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = library().InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._names = [output.name for output in self._session.get_outputs()]
 
     @classmethod
     def version(cls) -> str:
@@ -50,5 +50,5 @@ class OnnxRuntimeEngine(Engine):
     def precisions(cls) -> tuple[Precision, ...]:
         return ("float32", "int8")
 
-    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
-        return list(self._session.run(None, {"image": views}))
+    def _run_batch(self, views: Pixels) -> Outputs:
+        return dict(zip(self._names, self._session.run(None, {"image": views}), strict=True))

@@ -1,12 +1,11 @@
 """ONNX Runtime's CUDA provider, with bound buffers and a CUDA graph."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Floats, Pixels
+from ..arrays import Outputs, Pixels
 from ..camera import VIEW_SHAPE
 from ..errors import EngineError
 from ..manifest import Precision
@@ -58,16 +57,18 @@ class OnnxRuntimeCudaEngine(Engine):
         self._input = on_device([batch, *VIEW_SHAPE], np.uint8, DEVICE, 0)
         self._binding = self._session.io_binding()
         self._binding.bind_ortvalue_input("image", self._input)
-        self._outputs = []
+        self._outputs = {}
         for output in self._session.get_outputs():
-            self._outputs.append(on_device([batch], np.float32, DEVICE, 0))
-            self._binding.bind_ortvalue_output(output.name, self._outputs[-1])
+            self._outputs[output.name] = on_device(
+                [batch, *output.shape[1:]], np.float32, DEVICE, 0
+            )
+            self._binding.bind_ortvalue_output(output.name, self._outputs[output.name])
 
-    def _replay(self, views: Pixels) -> list[Floats]:
+    def _replay(self, views: Pixels) -> Outputs:
         self._input.update_inplace(np.ascontiguousarray(views))
         self._session.run_with_iobinding(self._binding)
-        return [output.numpy() for output in self._outputs]
+        return {name: output.numpy() for name, output in self._outputs.items()}
 
-    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
+    def _run_batch(self, views: Pixels) -> Outputs:
         with ONE_AT_A_TIME:
             return self._thread.submit(self._replay, views).result()

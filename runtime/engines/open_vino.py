@@ -3,11 +3,10 @@
 import copy
 import functools
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..arrays import Floats, Pixels
+from ..arrays import Outputs, Pixels
 from ..camera import VIEW_SHAPE
 from ..manifest import Precision
 from .base import Engine, EngineSpec
@@ -57,7 +56,11 @@ class OpenVinoEngine(Engine):
     def _open_request(self) -> None:
         self._request = self._compiled.create_infer_request()
         self._input = self._request.get_input_tensor().data
-        self._outputs: list[Floats] = [each.data for each in self._request.output_tensors]
+        self._outputs: Outputs = {
+            name: self._request.get_tensor(port).data
+            for port in self._compiled.outputs
+            for name in port.names
+        }
 
     @classmethod
     def version(cls) -> str:
@@ -69,7 +72,7 @@ class OpenVinoEngine(Engine):
             return ("float32", "bfloat16", "int8")
         return ("float32", "int8")
 
-    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
+    def _run_batch(self, views: Pixels) -> Outputs:
         self._input[...] = views
         self._request.infer(share_outputs=True)
         return self._outputs

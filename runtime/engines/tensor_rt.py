@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..arrays import Floats, Pixels
+from ..arrays import Outputs, Pixels
 from ..bundle import Bundle
 from ..camera import VIEW_SHAPE
 from ..errors import EngineError, SettingError
-from ..manifest import OUTPUTS, Precision
+from ..manifest import Precision
 from ..storage import cache_folder, checksum, remember
 from .base import Engine, EngineSpec
 from .cuda import CudaStep, Gpu, find_gpu
@@ -124,26 +124,26 @@ class TensorRtEngine(Engine):
     def _start(self, plan: bytes) -> None:
         checked, batch = _library(self.module).checked, self.spec.batch
         engine = checked(self._runtime.deserialize_cuda_engine(plan), "load the engine")
-        outputs = OUTPUTS[: max(1, engine.num_io_tensors - 1)]
-        shapes = {"image": (batch, *VIEW_SHAPE)} | dict.fromkeys(outputs, (batch,))
         names = map(engine.get_tensor_name, range(engine.num_io_tensors))
-        if {name: tuple(engine.get_tensor_shape(name)) for name in names} != shapes:
-            raise EngineError(f"The engine does not take and give {shapes}")
+        shapes = {name: tuple(engine.get_tensor_shape(name)) for name in names}
+        if shapes.pop("image", None) != (batch, *VIEW_SHAPE) or shapes.get("curvature") != (batch,):
+            raise EngineError(f"The engine does not take {batch} views and give their curvatures")
         context = checked(engine.create_execution_context(), "prepare the engine")
         # One copy brings back every output, each in a row that starts where TensorRT allows.
-        row_bytes = _ALIGNMENT * math.ceil(4 * batch / _ALIGNMENT)
-        step = CudaStep(shapes["image"], (len(outputs), row_bytes // 4))
+        row_bytes = _ALIGNMENT * math.ceil(4 * max(map(math.prod, shapes.values())) / _ALIGNMENT)
+        step = CudaStep((batch, *VIEW_SHAPE), (len(shapes), row_bytes // 4))
         checked(context.set_tensor_address("image", step.input_address), "bind the image")
-        for row, name in enumerate(outputs):
+        for row, name in enumerate(shapes):
             address = step.output_address + row * row_bytes
             checked(context.set_tensor_address(name, address), f"bind {name}")
         step.record(lambda: checked(context.execute_async_v3(step.stream), "run the engine"))
-        self._step, self.plan = step, plan
+        self._step, self._shapes, self.plan = step, shapes, plan
         # The graph points into these, and TensorRT wants each freed before the one that made it.
         weakref.finalize(self, _release_in_order, [self._runtime, engine, context, step])
 
-    def _run_batch(self, views: Pixels) -> Sequence[Floats]:
-        return list(self._step.run(views))
+    def _run_batch(self, views: Pixels) -> Outputs:
+        rows = zip(self._shapes.items(), self._step.run(views), strict=True)
+        return {name: row[: math.prod(shape)].reshape(shape) for (name, shape), row in rows}
 
 
 def _release_in_order(parts: list[object]) -> None:

@@ -9,9 +9,9 @@ from starlette.exceptions import HTTPException
 
 from ...client.wire import MODEL_NAME
 from ...runtime.errors import FrameError
-from ..core import Core
-from ..http_limits import read_body
-from ..http_work import inline_schema, json_reply, off_loop
+from ..rest.limits import read_body
+from ..rest.work import inline_schema, json_reply, off_loop
+from ..scheduling.core import Core
 from . import model, tensors
 from .grpc_schema import MAX_TENSORS
 
@@ -79,7 +79,7 @@ def _infer(core: Core, body: bytes, header_length: str | None) -> Response:
             packed.append(tensors.pack(tensor))
             entry["parameters"] = {"binary_data_size": len(packed[-1])}
         else:
-            entry["data"] = tensor.tolist()
+            entry["data"] = tensor.ravel().tolist()
         described.append(entry)
     head = {"model_name": MODEL_NAME, "model_version": model.VERSION, "id": request.id}
     reply = json_reply(head | {"parameters": parameters, "outputs": described})
@@ -113,7 +113,7 @@ def routes(core: Core) -> APIRouter:
 
     @per_model.get("")
     async def model_metadata() -> Response:
-        return json_reply(model.model_metadata())
+        return json_reply(model.model_metadata(core))
 
     @per_model.get("/ready")
     async def model_ready() -> Response:

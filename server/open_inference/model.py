@@ -12,10 +12,10 @@ import numpy as np
 from ...client.wire import MAX_BATCH, MODEL_NAME
 from ...runtime.arrays import Pixels
 from ...runtime.camera import Camera
-from ...runtime.command import FrameInfo
+from ...runtime.command import Command, FrameInfo
 from ...runtime.errors import FrameError
 from ...runtime.preprocess import preprocess
-from ..core import Core, Job
+from ..scheduling.core import Core, Job
 from .tensors import DTYPES, TEXT, Tensor, datatype_of
 
 VERSION = "1"
@@ -65,40 +65,44 @@ def server_metadata() -> dict[str, Any]:
     return {"name": "steerline", "version": metadata.version("steerline"), "extensions": extensions}
 
 
-def _shape(name: str) -> list[int]:
-    return [-1, -1, -1, 3] if name == "image" else [-1]
+def _outputs(core: Core) -> dict[str, str]:
+    extras = core.model.description.manifest.extra_outputs
+    return OUTPUTS | {output.name: "FP32" for output in extras}
 
 
-def model_metadata() -> dict[str, Any]:
+def _shape(core: Core, name: str) -> tuple[int, ...]:
+    """For one frame."""
+    named = {output.name: output.shape for output in core.model.description.manifest.outputs}
+    return (-1, -1, 3) if name == "image" else named.get(name, ())
+
+
+def model_metadata(core: Core) -> dict[str, Any]:
     inputs, outputs = (
-        [{"name": name, "datatype": kind, "shape": _shape(name)} for name, kind in side.items()]
-        for side in (INPUTS, OUTPUTS)
+        [
+            {"name": name, "datatype": kind, "shape": [-1, *_shape(core, name)]}
+            for name, kind in side.items()
+        ]
+        for side in (INPUTS, _outputs(core))
     )
     described = {"name": MODEL_NAME, "versions": [VERSION], "platform": PLATFORM}
     return described | {"inputs": inputs, "outputs": outputs}
 
 
 def model_config(core: Core) -> dict[str, Any]:
-    inputs, outputs = (
-        [
-            {
-                "name": name,
-                "data_type": f"TYPE_{kind.replace(TEXT, 'STRING')}",
-                "dims": _shape(name),
-            }
-            for name, kind in side.items()
-        ]
-        for side in (INPUTS, OUTPUTS)
-    )
+    def configured(tensor: dict[str, Any]) -> dict[str, Any]:
+        kind = tensor["datatype"].replace(TEXT, "STRING")
+        return {"name": tensor["name"], "data_type": f"TYPE_{kind}", "dims": tensor["shape"]}
+
+    known, deployment = model_metadata(core), msgspec.json.encode(core.model.description).decode()
     return {
         "name": MODEL_NAME,
         "platform": PLATFORM,
         "max_batch_size": 0,  # Triton's way to say that the shapes include the batch
-        "input": [each | {"optional": each["name"] != "image"} for each in inputs],
-        "output": outputs,
-        "parameters": {
-            "deployment": {"string_value": msgspec.json.encode(core.model.description).decode()}
-        },
+        "input": [
+            configured(each) | {"optional": each["name"] != "image"} for each in known["inputs"]
+        ],
+        "output": list(map(configured, known["outputs"])),
+        "parameters": {"deployment": {"string_value": deployment}},
     }
 
 
@@ -120,15 +124,19 @@ class Inference:
             # Whoever does not read the status must not take a held number for a fresh one.
             told = "status" in self.outputs and (command.usable or self.parameters.faults_as_status)
             if not (command.fresh or told):
-                which = f" on image {index}" * (len(reply.commands) > 1)
+                which = f" on image {index}" if len(reply.commands) > 1 else ""
                 raise FaultError(f"{command.status}{which}: {command.reason}")
-        outputs = {}
-        for name in self.outputs:
-            values = [getattr(command, name) for command in reply.commands]
-            if OUTPUTS[name] == TEXT:
-                values = list(map(str, values))
-            outputs[name] = np.array(values, DTYPES[OUTPUTS[name]])
-        return outputs, said
+        return {name: self._tensor(name, reply.commands) for name in self.outputs}, said
+
+    def _tensor(self, name: str, commands: Sequence[Command]) -> Tensor:
+        if name not in OUTPUTS:
+            absent = np.full(_shape(self.core, name), np.nan)
+            return np.array(
+                [(each.extras or {}).get(name, absent) for each in commands], np.float32
+            )
+        values = [getattr(command, name) for command in commands]
+        text = OUTPUTS[name] == TEXT
+        return np.array(list(map(str, values)) if text else values, DTYPES[OUTPUTS[name]])
 
     def _views(self, camera: Camera) -> Pixels:
         return np.stack([preprocess(image, camera, "rgb") for image in self.images])
@@ -141,7 +149,8 @@ def admit(
     parameters: Parameters,
     transport: str,
 ) -> Inference:
-    for kind, given, known in (("input", inputs, INPUTS), ("output", outputs, OUTPUTS)):
+    offered = _outputs(core)
+    for kind, given, known in (("input", inputs, INPUTS), ("output", outputs, offered)):
         for name in given:
             if name not in known:
                 raise FrameError(
@@ -173,7 +182,7 @@ def admit(
         realtime=realtime,
         timeout=parameters.timeout / 1e6 or math.inf,
     )
-    return Inference(core, job, images, list(dict.fromkeys(outputs or OUTPUTS)), parameters)
+    return Inference(core, job, images, list(dict.fromkeys(outputs or offered)), parameters)
 
 
 def _column(inputs: Mapping[str, Tensor], name: str, default: list[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from ...client import wire
 from ...runtime.errors import EngineError, FrameError
-from ..core import BusyError, Core
+from ..scheduling.core import BusyError, Core
 from . import grpc_schema as schema
 from . import model
 
@@ -99,11 +99,13 @@ def unary(answer: Callable[[bytes, Any], bytes]) -> Any:
 
 def handlers(core: Core) -> dict[str, Any]:
     def describing(call: str, fields: Callable[[], dict[str, Any]]) -> Any:
+        method = schema.POOL.FindMethodByName(f"{schema.SERVICE}.{call}")
+
         def answer(data: bytes, context: Any) -> Any:
-            request = schema.MESSAGES[f"{call}Request"].FromString(data)
+            request = schema.MESSAGES[method.input_type.name].FromString(data)
             if call.startswith("Model"):
                 model.check_model(request.name, request.version)
-            return schema.MESSAGES[f"{call}Response"](**fields()).SerializeToString()
+            return schema.MESSAGES[method.output_type.name](**fields()).SerializeToString()
 
         return unary(answer)
 
@@ -112,12 +114,12 @@ def handlers(core: Core) -> dict[str, Any]:
         "ServerReady": lambda: {"ready": True},
         "ModelReady": lambda: {"ready": True},
         "ServerMetadata": model.server_metadata,
-        "ModelMetadata": model.model_metadata,
+        "ModelMetadata": lambda: model.model_metadata(core),
         "ModelConfig": lambda: {"config": model.model_config(core)},
     }
     return {call: describing(call, fields) for call, fields in descriptions.items()} | {
         "ModelInfer": unary(lambda data, _: _respond(*admit(core, data)).SerializeToString()),
-        schema.STREAMING_CALL: grpc.stream_stream_rpc_method_handler(
+        "ModelStreamInfer": grpc.stream_stream_rpc_method_handler(
             lambda requests, _: stream_infer(core, requests)
         ),
     }

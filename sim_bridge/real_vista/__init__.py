@@ -1,6 +1,5 @@
-"""VISTA itself, the `vista` package, as a Simulator. It runs in processes of its own."""
+"""What runs inside a process with VISTA itself, the `vista` package."""
 
-from .simulator import VistaSimulator, vista_obstacle
 from .workarounds import mend_vista
 
-__all__ = ["VistaSimulator", "mend_vista", "vista_obstacle"]
+__all__ = ["mend_vista"]

@@ -5,7 +5,7 @@ import numpy as np
 
 from ...runtime.arrays import Floats, Mask, Pixels
 from ...runtime.camera import Camera
-from ..poses import Pose
+from ...runtime.poses import Pose
 from ..warp import Warper
 
 _DEPTH_DIVISOR = 1.1

@@ -1,6 +1,5 @@
 """The process in which one VISTA car drives. It answers its parent's calls until the pipe closes."""
 
-import sys
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from ...runtime.arrays import Pixels
 from ...runtime.camera import Camera
+from ...runtime.poses import Pose
 from ...runtime.preprocess import preprocess
 from ...traces.params import CAMERA_NAME
-from ..poses import Pose
 from .quirks import VistaWarper
 from .workarounds import WHEEL_BASE, mend_vista
 
@@ -69,13 +68,9 @@ class VistaCar:
         share = outside[roi.top : roi.bottom, roi.left : roi.right].mean()
         return preprocess(frame, self._camera, "bgr"), float(share)
 
-    def close(self) -> None:
-        for stream in self._sensor.streams.values():
-            stream.close()
 
-
-def serve(parent: "Connection[Any, Any]") -> None:
-    car = None
+def serve(descriptor: str) -> None:
+    parent: Connection[Any, Any] = Connection(int(descriptor))
     try:
         car = VistaCar(*parent.recv())
         parent.send((None, ""))
@@ -86,10 +81,3 @@ def serve(parent: "Connection[Any, Any]") -> None:
         pass
     except Exception as error:  # VISTA has no errors of its own kind
         parent.send((None, f"{type(error).__name__}: {error}"))
-    finally:
-        if car is not None:
-            car.close()
-
-
-if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))

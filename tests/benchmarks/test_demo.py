@@ -12,8 +12,8 @@ from painted import command
 from selenium.webdriver.support.wait import WebDriverWait
 
 from steerline.benchmarks import drive, write_report
-from steerline.benchmarks.report.clips import episode_frames
-from steerline.benchmarks.report.page import crash_clips
+from steerline.benchmarks.driving.report.clips import episode_frames
+from steerline.benchmarks.driving.report.page import crash_clips
 from steerline.runtime import Pilot, SteerlineError
 from steerline.sim_bridge import EpisodeRules
 

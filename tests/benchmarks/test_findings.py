@@ -3,13 +3,10 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
-import pytest
 from msgspec.structs import replace
-from scipy import stats
 
 from steerline.benchmarks.study import conduct, named_protocol
-from steerline.benchmarks.study.findings import findings, rank_test, standings
+from steerline.benchmarks.study.findings import findings, standings
 from steerline.benchmarks.study.results import Settings, StudyFolder, read
 
 PUBLISHED = Path(__file__).parents[2] / "docs/study"
@@ -46,13 +43,11 @@ def kinds_verdict(convolutional, patch_based):
     ].held
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_rank_test_is_scipys(seed):
-    x, y = np.random.default_rng(seed).integers(0, 8, (2, 12))
-    assert rank_test(x, y)[0] == pytest.approx(stats.spearmanr(x, y).statistic)
-    values = np.random.default_rng(seed).random(12)
-    exact = stats.mannwhitneyu(values[:5], values[5:], method="exact").pvalue
-    assert rank_test([0] * 5 + [1] * 7, values)[1] == pytest.approx(exact, abs=0.015)
+def test_the_published_study_gives_the_findings_in_the_docs():
+    published = StudyFolder(PUBLISHED).results(read(PUBLISHED / "study.json", Settings))
+    page = (PUBLISHED.parent / "study-results.md").read_text()
+    for finding in findings(published):
+        assert f"| {finding.claim} | {finding.verdict} | {finding.evidence} |" in page
 
 
 def test_no_difference_holds_only_when_the_models_are_enough_to_show_one():

@@ -54,7 +54,7 @@ def test_road_that_is_too_short_is_named_and_does_not_dilute_the_share(
 def test_a_bundle_named_like_an_address_is_a_bundle(bundle, pinned, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "monday-12:30").symlink_to(bundle.folder)
-    with open_target("monday-12:30", in_process=True, **pinned) as driver:
+    with open_target("monday-12:30", **pinned) as driver:
         assert driver.deployment.manifest == bundle.manifest
 
 

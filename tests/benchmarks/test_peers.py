@@ -11,6 +11,7 @@ from steerline.benchmarks.peers import RaceSettings, Survey, compare, race, riva
 from steerline.benchmarks.peers.survey import _named
 from steerline.runtime import ServiceError
 from steerline.runtime.engines import EngineSpec
+from steerline.runtime.options import EngineOptions
 
 
 def timings(**p50):
@@ -78,5 +79,8 @@ def test_a_peer_that_cannot_start_says_why(bundle, tmp_path, monkeypatch):
 
 
 def test_without_peers_only_the_service_and_the_engine_are_timed(untrained, pinned):
-    result = compare(untrained.folder, RaceSettings(peers=False, frames=3, rate=200, **pinned))
+    result = compare(
+        untrained.folder,
+        RaceSettings(peers=False, frames=3, rate=200, options=EngineOptions(**pinned)),
+    )
     assert (list(result.stacks), result.speed_ups) == (["steerline", "engine"], {})

@@ -4,7 +4,7 @@ import json
 
 from painted import command
 
-from steerline.benchmarks.stress.floods import LOADS
+from steerline.benchmarks.timing.stress.floods import LOADS
 
 PINS = ("--engine", "openvino", "--precision", "float32")
 

@@ -13,10 +13,11 @@ from painted import command, write_trace
 from two_nodes import two_nodes
 
 from steerline.benchmarks.study import PAPER_ARCHITECTURES, conduct, estimate, named_protocol, tasks
-from steerline.benchmarks.study.drives import Drives
 from steerline.benchmarks.study.protocol import kind_of
 from steerline.benchmarks.study.results import StudyFolder
+from steerline.benchmarks.study.traces import StudyTraces
 from steerline.runtime import Bundle, BundleError, SteerlineError, parity
+from steerline.runtime.jobs import claimed_job
 from steerline.runtime.progress import silent
 from steerline.traces.params import read_params, write_params
 from steerline.train import named_recipe
@@ -133,7 +134,10 @@ def test_other_settings_other_traces_and_a_second_study_leave_the_folder_alone(
         conduct(PROTOCOL, out, None, traces=recalibrated)
     (begun := tmp_path / "begun").mkdir()
     shutil.copy(out / "study.json", begun)
-    with StudyFolder(begun).held(), pytest.raises(SteerlineError, match="running in"):
+    with (
+        claimed_job(begun / "study.json", studied[1].settings),
+        pytest.raises(SteerlineError, match="running in"),
+    ):
         conduct(PROTOCOL, begun, None, traces=traces)
     assert (begun / "study.json").exists()
 
@@ -184,22 +188,22 @@ def test_a_test_drive_that_is_training_road_in_another_video_is_refused(
     folder = shutil.copytree(traces, tmp_path / "drives")
     shutil.copytree(short_trace, folder / "test/day/again")
     with pytest.raises(SteerlineError, match="again shows a drive that is also under train"):
-        Drives.open(folder).check_tests_unseen(silent)
+        StudyTraces.open(folder).check_tests_unseen(silent)
 
 
 def test_traces_that_would_spoil_the_study_are_refused_before_it_starts(traces, tmp_path):
     folder = shutil.copytree(traces, tmp_path / "drives")
     with pytest.raises(SteerlineError, match="DIR/train/CONDITION"):
-        Drives.open(folder / "test")
+        StudyTraces.open(folder / "test")
     write_trace(folder / "test/fog", 50)
     with pytest.raises(SteerlineError, match=r"fog is long enough"):
-        Drives.open(folder)
+        StudyTraces.open(folder)
     shutil.copytree(folder / "Train/Day/a", folder / "test/day/copy")
     with pytest.raises(SteerlineError, match="same drive as"):
-        Drives.open(folder)
+        StudyTraces.open(folder)
     shutil.rmtree(folder / "test/day")
     with pytest.raises(SteerlineError, match="has learnt to drive"):
-        Drives.open(folder)
+        StudyTraces.open(folder)
 
 
 SMOKE = ("study", "--preset", "smoke", "--jobs", "2", "--out")

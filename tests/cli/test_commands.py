@@ -146,6 +146,14 @@ def test_convnext_exports_with_no_other_argument(tmp_path):
     assert "convnext (untrained)" in timed.stdout
 
 
+def test_the_pilot_loads_nothing_of_benchmarks_or_simulators(bundle, tmp_path):
+    video = write_trace(tmp_path / "trace", 10) / "camera_front.avi"
+    options = ("--camera", video, "--speed-from", 10, "--record", tmp_path / "flight")
+    finished = command("steerline", "pilot", bundle.folder, *options, PYTHONPROFILEIMPORTTIME="1")
+    parts = set(re.findall(r"\| +steerline\.(\w+)", finished.stderr))
+    assert parts == {"cli", "client", "runtime"}
+
+
 def test_help_loads_no_heavy_library():
     finished = command("steerline", "--help", PYTHONPROFILEIMPORTTIME="1")
     imported = set(re.findall(r"\| +(\w+)", finished.stderr))

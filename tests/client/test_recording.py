@@ -6,12 +6,13 @@ import cv2
 import msgspec
 import numpy as np
 import pytest
+from inside import changed
 from mcap.reader import make_reader
 from painted import road_frame, until
 
-from steerline.benchmarks.replay import plot_replay, replay
-from steerline.client import recording
-from steerline.client.recording import Recorder, read_recording
+from steerline.client.vehicle import recording
+from steerline.client.vehicle.recording import Recorder, read_recording
+from steerline.client.vehicle.replay import plot_replay, replay
 from steerline.runtime import Pilot, preprocess
 from steerline.runtime.command import FrameInfo
 from steerline.runtime.errors import RecordingError
@@ -101,7 +102,7 @@ def test_replay_finds_the_frames_on_which_two_bundles_differ(pilot, tmp_path):
         record(recorder, pilot, views)
 
     def other(**changes):
-        return Pilot(msgspec.structs.replace(manifest, **changes), pilot._engine, channels="rgb")
+        return changed(pilot, **changes)
 
     assert replay(tmp_path, other()).result.largest_difference == 0
     replayed = replay(

@@ -4,11 +4,15 @@ import signal
 import socket
 
 import pytest
+from inside import changed, in_process
 from painted import FakeClock, road_frame
 
-from steerline.client import connect
+from steerline.client import connect, wire
 from steerline.client.transports import local
-from steerline.runtime import ServiceError
+from steerline.runtime import FrameError, ServiceError
+from steerline.runtime.manifest import BUNDLE_FORMAT
+from steerline.runtime.options import EngineOptions
+from steerline.runtime.units import steered_in
 from steerline.server import ServiceSettings, launched, served
 
 
@@ -33,7 +37,7 @@ def test_a_stopped_or_killed_service_shows_at_once_and_steering_resumes(
     bundle, pinned, ports, transport
 ):
     clock = FakeClock()
-    settings = ServiceSettings(bundle=str(bundle.folder), **ports, **pinned)
+    settings = ServiceSettings(bundle=str(bundle.folder), **ports, options=EngineOptions(**pinned))
 
     def expect_held_then_fault(good):
         driver.deadline = 0.05
@@ -102,9 +106,13 @@ def test_an_answer_for_another_frame_is_not_used(doors, monkeypatch):
 
 
 def test_a_view_cropped_for_another_model_is_not_steered_on(bundle, untrained, pinned, ports):
-    with served(ServiceSettings(bundle=str(bundle.folder), **ports, **pinned)) as url:
+    with served(
+        ServiceSettings(bundle=str(bundle.folder), **ports, options=EngineOptions(**pinned))
+    ) as url:
         driver = connect(url, channels="rgb", deadline=30)
-    other = ServiceSettings(bundle=str(untrained.folder), allow_untrained=True, **ports, **pinned)
+    other = ServiceSettings(
+        bundle=str(untrained.folder), **ports, options=EngineOptions(**pinned, allow_untrained=True)
+    )
     with served(other), driver:
         assert "another model" in driver.steer(road_frame()).reason
         assert driver.deployment.manifest.camera.width == 320
@@ -122,7 +130,9 @@ def test_a_restart_brings_no_bundle_that_a_swap_would_refuse(
     bundle_copy, pinned, ports, change, adopted
 ):
     clock, path = FakeClock(), bundle_copy / "manifest.json"
-    settings = ServiceSettings(bundle=str(bundle_copy), allow_untrained=True, **ports, **pinned)
+    settings = ServiceSettings(
+        bundle=str(bundle_copy), **ports, options=EngineOptions(**pinned, allow_untrained=True)
+    )
     with served(settings) as url:
         driver = connect(url, channels="rgb", deadline=30, clock=clock)
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
@@ -148,3 +158,11 @@ def test_an_answer_that_arrives_too_late_is_not_ok(doors):
         command = driver.steer(road_frame(), captured_at=9.93)
     assert command.status == "fault"
     assert "ms old" in command.reason
+
+
+def test_a_client_that_would_take_a_yaw_rate_for_an_angle_is_refused(pilot):
+    vehicle = steered_in(pilot.deployment.manifest.vehicle, "yaw-rate", "left")
+    core = in_process(changed(pilot, vehicle=vehicle)).core
+    with pytest.raises(FrameError, match="Upgrade Steerline on the client"):
+        core.admit_batch(wire.BatchRequest("", "", True, [], b""), "local")
+    assert core.admit_batch(wire.BatchRequest("", "", True, [], b"", BUNDLE_FORMAT), "local")

@@ -7,11 +7,11 @@ import pytest
 from onnx import numpy_helper
 from painted import command
 
-from steerline.export import bundling, export_run, export_untrained
+from steerline.export import assembly, bundling, export_run, export_untrained
 from steerline.export.gate import PROBES, VIEWS, closed_loop_objection, view_objection
 from steerline.runtime import Bundle, BundleError, EngineError, Pilot, SteerlineError, TraceError
 from steerline.runtime.manifest import PairedEpisodes
-from steerline.runtime.parity import OutputError
+from steerline.runtime.parity import CURVATURE, NOVELTY, Output, OutputError
 from steerline.train import Run, named_recipe, train
 
 
@@ -57,13 +57,14 @@ def scale_last_layer(path, factor):
 
 
 def spoil(monkeypatch, writer, factor):
-    real = getattr(bundling, writer)
+    module = bundling if writer == "write_onnx" else assembly
+    real = getattr(module, writer)
 
     def spoiled(source, target, *rest, **options):
         real(source, target, *rest, **options)
         scale_last_layer(target, factor)
 
-    monkeypatch.setattr(bundling, writer, spoiled)
+    monkeypatch.setattr(module, writer, spoiled)
 
 
 def test_a_spoiled_variant_fails_the_gate_and_cannot_be_served(run, bundle_copy, monkeypatch):
@@ -138,14 +139,19 @@ def test_traces_whose_camera_was_edited_are_refused(run, long_trace, tmp_path):
         export_run(run, tmp_path / "bundle", traces=[params.parent])
 
 
-@pytest.mark.parametrize(("output", "error"), [(0, 0.08), (1, 0.2)], ids=["curvature", "novelty"])
+@pytest.mark.parametrize(
+    ("output", "error"), [(CURVATURE, 0.08), (NOVELTY, 0.2), (Output("any", (2,)), 0.08)]
+)
 def test_the_gate_rejects_a_variant_that_serving_would_refuse_on_the_probes(output, error):
-    expected = np.stack([np.resize([-1.0, 1.0], VIEWS), np.ones(VIEWS)])
-    on_probes, elsewhere = expected.copy(), expected.copy()
-    on_probes[output, :PROBES] += error
-    elsewhere[output, -PROBES:] += error
-    assert view_objection("int8", elsewhere, expected) == ""
-    assert view_objection("int8", on_probes, expected).startswith("on the probes, its ")
+    expected = np.resize([-1.0, 1.0], (VIEWS, *output.shape))
+
+    def objection(views):
+        given = expected.copy()
+        given[views] += error
+        return view_objection([output], "int8", {output.name: given}, {output.name: expected})
+
+    assert objection(slice(-PROBES, None)) == ""
+    assert objection(slice(PROBES)).startswith("on the probes, ")
 
 
 def test_runs_bundles_and_traces_may_be_named_as_text(run, bundle, long_trace):

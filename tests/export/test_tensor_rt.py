@@ -10,6 +10,7 @@ from steerline.export import TensorRtTarget
 from steerline.runtime import Bundle, BundleError, EngineError, Pilot, SteerlineError
 from steerline.runtime.engines import ENGINES, EngineSpec
 from steerline.runtime.engines.cuda import Gpu, missing_gpu
+from steerline.runtime.options import EngineOptions
 
 RTX = ENGINES["tensorrt-rtx"]
 needs_rtx = pytest.mark.skipif(not RTX.installed(), reason="the rtx extra is not installed")
@@ -17,7 +18,7 @@ needs_no_gpu = pytest.mark.skipif(not missing_gpu(), reason="this is about machi
 
 
 def test_the_gpu_variants_pass_the_gate_and_each_gets_an_engine(gpu_bundle):
-    manifest = Bundle.open(gpu_bundle.folder, trust_engines=True).manifest
+    manifest = Bundle.open(gpu_bundle.folder, EngineOptions(trust_engines=True)).manifest
     for precision in ("float16", "int8"):
         evidence = manifest.variant(precision, symmetric=True).evidence
         assert (evidence.views, evidence.closed_loop.episodes) == (2000, 100)
@@ -56,13 +57,13 @@ def test_a_shipped_engine_is_offered_only_when_trusted_and_whole(gpu_bundle, tmp
     folder = shutil.copytree(gpu_bundle.folder, tmp_path / "bundle")
     library = gpu_bundle.manifest.engines[0].library
     assert Bundle.open(folder).trusted_engines(library, "int8") == []
-    assert Bundle.open(folder, trust_engines=True).trusted_engines(library, "int8") == [
-        folder / "model.int8.engine"
-    ]
+    assert Bundle.open(folder, EngineOptions(trust_engines=True)).trusted_engines(
+        library, "int8"
+    ) == [folder / "model.int8.engine"]
     (folder / "model.int8.engine").write_bytes(b"other code")
     assert Pilot.load(folder, channels="rgb", engine="openvino", precision="float32")
     with pytest.raises(BundleError, match=r"model\.int8\.engine"):
-        Bundle.open(folder, trust_engines=True)
+        Bundle.open(folder, EngineOptions(trust_engines=True))
 
 
 @needs_rtx
@@ -142,9 +143,11 @@ def test_an_engine_is_cached_and_a_stale_one_is_built_again(
     assert kind.open(gpu_bundle, spec).plan == plan == cached.read_bytes()
     assert cached.stat().st_mtime_ns == written
     cached.write_bytes(b"from another version")
-    np.testing.assert_allclose(kind.open(gpu_bundle, spec).run(views), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        kind.open(gpu_bundle, spec).infer(views)["curvature"], expected["curvature"], atol=1e-5
+    )
     if gpu_bundle.manifest.engines[0].library == kind.name:
         cached.unlink()
-        trusted = Bundle.open(gpu_bundle.folder, trust_engines=True)
+        trusted = Bundle.open(gpu_bundle.folder, EngineOptions(trust_engines=True))
         shipped = (gpu_bundle.folder / "model.float32.engine").read_bytes()
         assert kind.open(trusted, spec).plan == shipped

@@ -66,7 +66,9 @@ def test_the_cuda_providers_binding_calls_work_when_pointed_at_the_cpu(bundle, m
         monkeypatch.setattr(onnx_runtime_cuda, name, value)
     kind, (views, expected) = ENGINES["onnxruntime-cuda"], bundle.probes()
     engine = kind.open(bundle, EngineSpec(kind.name, "float32"))
-    np.testing.assert_allclose(engine.run(views[:9]), expected[:9], atol=1e-6)
+    np.testing.assert_allclose(
+        engine.infer(views[:9])["curvature"], expected["curvature"][:9], atol=1e-6
+    )
 
 
 @pytest.mark.skipif(not cuda.missing_gpu(), reason="this is about machines with no GPU")

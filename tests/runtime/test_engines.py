@@ -11,7 +11,8 @@ from steerline.export import export_untrained
 from steerline.runtime import Bundle, BundleError, EngineError, Pilot
 from steerline.runtime.choice import choose_engine
 from steerline.runtime.engines import ENGINES, EngineSpec, onnx_runtime
-from steerline.runtime.pacing import Timer, paced
+from steerline.runtime.options import EngineOptions
+from steerline.runtime.pacing import WALL_TIMER, Timer, paced
 
 
 @pytest.mark.parametrize("batch", [1, 4])
@@ -22,14 +23,20 @@ def test_every_engine_gives_the_probes_answers(request, kind, batch):
     if kind.obstacle():
         pytest.skip(kind.obstacle())
     bundle = request.getfixturevalue("gpu_bundle" if kind.on_gpu else "bundle")
-    views, expected = bundle.probes()
+    views, expected = bundle.probes()[0], bundle.probes()[1]["curvature"]
     assert len(views) == 256
     assert expected.std() > 0.003
     for precision in kind.precisions():
-        outputs = kind.open(bundle, EngineSpec(kind.name, precision, batch=batch)).run(views[:30])
+        outputs = kind.open(bundle, EngineSpec(kind.name, precision, batch=batch)).infer(
+            views[:30]
+        )["curvature"]
         error = np.abs(outputs - expected[:30]).max()
         # A lower precision that matched exactly would not be running in that precision.
         assert error < 1e-6 if precision == "float32" else 1e-7 < error < 0.25 * expected.std()
+
+
+def choose(bundle, timer=WALL_TIMER, **pins):
+    return choose_engine(Bundle.open(bundle.folder, EngineOptions(**pins)), timer)
 
 
 @pytest.fixture
@@ -42,7 +49,10 @@ def rigged(monkeypatch, tmp_path):
         def run(self, views, real=kind.infer):
             key = (self.spec.name, self.spec.precision)
             clock.sleep(costs.get(key, 0.01))
-            return real(self, views) + biases.get(key, 0)
+            return {
+                name: values + biases.get((*key, name), 0)
+                for name, values in real(self, views).items()
+            }
 
         monkeypatch.setattr(kind, "infer", run)
     return Timer(clock, clock.sleep), costs, biases
@@ -51,20 +61,20 @@ def rigged(monkeypatch, tmp_path):
 def test_the_fastest_is_chosen_and_remembered(bundle, rigged):
     timer, costs, _ = rigged
     costs["onnxruntime", "float32"] = 0.001
-    assert choose_engine(bundle, timer=timer).spec == EngineSpec("onnxruntime", "float32", 1)
+    assert choose(bundle, timer=timer).spec == EngineSpec("onnxruntime", "float32", 1)
     costs["openvino", "int8"] = 0.0001
-    assert choose_engine(bundle, timer=timer).spec.name == "onnxruntime"
-    assert choose_engine(bundle, engine="openvino", timer=timer).spec.precision == "int8"
+    assert choose(bundle, timer=timer).spec.name == "onnxruntime"
+    assert choose(bundle, engine="openvino", timer=timer).spec.precision == "int8"
 
 
-@pytest.mark.parametrize("bias", [[[0.002], [0]], [[0], [0.2]]], ids=["curvature", "novelty"])
-def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged, bias):
+@pytest.mark.parametrize(("output", "bias"), [("curvature", 0.002), ("novelty", 0.2)])
+def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged, output, bias):
     timer, costs, biases = rigged
     costs["openvino", "int8"], costs["openvino", "float32"] = 0.001, 0.002
-    biases["openvino", "int8"] = np.array(bias)
-    assert choose_engine(bundle, timer=timer).spec.precision == "float32"
+    biases["openvino", "int8", output] = bias
+    assert choose(bundle, timer=timer).spec.precision == "float32"
     with pytest.raises(EngineError, match="fails the probes"):
-        choose_engine(bundle, engine="openvino", precision="int8", timer=timer)
+        choose(bundle, engine="openvino", precision="int8", timer=timer)
 
 
 @pytest.mark.parametrize(
@@ -78,14 +88,14 @@ def test_an_engine_that_fails_the_probes_is_never_used(bundle, rigged, bias):
 )
 def test_a_pin_that_cannot_be_met_is_an_error(bundle, pins, message):
     with pytest.raises(EngineError, match=message):
-        choose_engine(bundle, **pins)
+        choose(bundle, **pins)
 
 
 def test_a_slow_frame_delays_the_next_and_the_wait_counts():
     clock = FakeClock()
     costs = [0.01, 0.25, 0.01, 0.01, 0.01]
     seconds = paced(lambda index: clock.sleep(costs[index]), 5, 10, Timer(clock, clock.sleep))
-    assert list(seconds) == pytest.approx([0.01, 0.25, 0.16, 0.07, 0.01])
+    assert [each for _, each in seconds] == pytest.approx([0.01, 0.25, 0.16, 0.07, 0.01])
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "model.int8.onnx", "probes.npz", "manifest.json"])
@@ -151,7 +161,7 @@ def test_an_engine_that_fails_while_it_is_timed_is_passed_over(bundle, rigged, m
         return real(self, views)
 
     monkeypatch.setattr(ENGINES["openvino"], "infer", infer)
-    assert choose_engine(bundle, precision="float32", timer=rigged[0]).spec.name == "onnxruntime"
+    assert choose(bundle, precision="float32", timer=rigged[0]).spec.name == "onnxruntime"
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_the_start(
@@ -159,7 +169,7 @@ def test_a_cache_that_cannot_be_written_does_not_stop_the_start(
 ):
     (tmp_path / "file").touch()
     monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path / "file/cache"))
-    assert choose_engine(bundle, **pinned).spec.precision == "float32"
+    assert choose(bundle, **pinned).spec.precision == "float32"
 
 
 def test_onnx_runtime_quantises_as_much_for_us_as_by_default(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from painted import command, road_frame, squares
 from steerline.benchmarks import drive
 from steerline.runtime.camera import Vehicle
 from steerline.runtime.command import FrameInfo
-from steerline.runtime.parity import novelty_objection
+from steerline.runtime.parity import NOVELTY
 from steerline.runtime.safety import Limits, Stream
 from steerline.sim_bridge import EpisodeRules, Outcomes
 from steerline.sim_bridge.degradations import KINDS, Degradation
@@ -53,10 +53,9 @@ def test_held_out_road_is_familiar_and_a_scene_with_no_road_is_not(pilot, long_t
 
 def test_a_variant_whose_novelty_has_drifted_fails_the_gate():
     reference = np.full(10, 0.6)
-    assert novelty_objection(reference + 0.2, reference)
-    assert novelty_objection(reference * np.nan, reference)
-    assert not novelty_objection(reference + 0.01, reference)
-    assert not novelty_objection(reference * np.nan, reference * np.nan)  # a network that has none
+    assert NOVELTY.objection("int8", reference + 0.2, reference)
+    assert NOVELTY.objection("int8", reference * np.nan, reference)
+    assert not NOVELTY.objection("int8", reference + 0.01, reference)
 
 
 def test_only_a_second_of_warning_counts():

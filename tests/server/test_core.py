@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import numpy as np
 import pytest
-from inside import in_process, model_of
+from inside import changed, in_process, model_of
 from painted import road_frame, until
 
 from steerline.runtime import BundleError, Pilot, preprocess
 from steerline.runtime.command import FrameInfo
-from steerline.server import core as core_module
 from steerline.server.open_inference import grpc_schema, rpc
+from steerline.server.scheduling import core as core_module
 
 
 @pytest.fixture
@@ -138,5 +138,5 @@ def test_a_swap_to_another_camera_is_refused(core, pilot):
         manifest, camera=msgspec.structs.replace(manifest.camera, pitch=0.1)
     )
     with pytest.raises(BundleError, match="pitch"):
-        core.swap(model_of(Pilot(tilted, pilot._engine, channels="rgb")))
+        core.swap(model_of(changed(pilot, camera=tilted.camera)))
     assert core.model.pilot is pilot

@@ -1,6 +1,7 @@
 """Triton's own client, unmodified, in the same process as ours."""
 
 import queue
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -11,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
+from grpc_tools import protoc
 from painted import road_frame, squares
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -67,7 +69,7 @@ def statuses(result):
 
 def test_every_transport_gives_the_engines_own_curvature(triton, doors, pilot):
     views = np.stack([preprocess(f, pilot.deployment.manifest.camera, "rgb") for f in FRAMES])
-    expected = pilot._engine.run(views).tolist()
+    expected = pilot._engine.infer(views)["curvature"].tolist()
     assert expected[0] < expected[1]
     result = triton[1]({"request_id": "r7"}, image=views)
     assert result.as_numpy("curvature").tolist() == expected
@@ -196,3 +198,9 @@ def test_take_over_is_an_output(triton, bundle):
     else:
         result = triton[1](image=views)
     assert result.as_numpy("take_over").tolist() == [False, True]
+
+
+def test_the_compiled_schema_is_the_protos(tmp_path):
+    folder = Path(grpc_schema.__file__).parent
+    protoc.main(["", f"-I{folder}", f"--descriptor_set_out={tmp_path / 'set'}", "inference.proto"])
+    assert (tmp_path / "set").read_bytes() == (folder / "inference.binpb").read_bytes()

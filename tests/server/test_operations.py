@@ -12,7 +12,7 @@ from painted import FakeClock, command, road_frame, until
 from prometheus_client.parser import text_string_to_metric_families
 
 from steerline.client import connect
-from steerline.client.recording import read_recording
+from steerline.client.vehicle.recording import read_recording
 
 
 def metrics(url):
@@ -151,7 +151,8 @@ def drive(url):
         for view in Bundle.open(Path({str(bundle.folder)!r})).probes()[0][:50]:
             driver.steer(view)
 
-settings = ServiceSettings(bundle={str(bundle.folder)!r}, port=0, **{pinned})
+from steerline.runtime.options import EngineOptions
+settings = ServiceSettings(bundle={str(bundle.folder)!r}, port=0, options=EngineOptions(**{pinned}))
 serve(settings, lambda url: threading.Thread(target=drive, args=[url]).start())
 """
     assert "keeps failing" in command("python", "-c", script).stderr

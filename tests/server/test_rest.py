@@ -3,17 +3,15 @@ import socket
 
 import cv2
 import httpx
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from inside import http_client, in_process
+from inside import changed, http_client, in_process
 from painted import SHARED_DATA, needs_real_data, road_frame
 from PIL import Image
 
 from steerline.client import connect
-from steerline.runtime import Pilot
 from steerline.runtime.engines import ENGINES
 from steerline.sim_bridge import Placement, Road, ViewSynthesis
 from steerline.traces import read_trace
@@ -43,19 +41,18 @@ def test_training_and_serving_see_the_same_pixels(folder, request, pilot, monkey
 
     seen = []
     monkeypatch.setattr(
-        ENGINES["openvino"], "infer", lambda _, views: seen.append(views[0]) or np.zeros((2, 1))
+        ENGINES["openvino"],
+        "infer",
+        lambda _, views: seen.append(views[0]) or {"curvature": np.zeros(1)},
     )
-    manifest = msgspec.structs.replace(pilot.deployment.manifest, camera=trace.camera)
     raw = {"width": frame.shape[1], "height": frame.shape[0]}
-    with http_client(
-        in_process(Pilot(manifest, pilot._engine, channels="rgb", clock=pilot.clock))
-    ) as client:
+    with http_client(in_process(changed(pilot, camera=trace.camera))) as client:
         client.post("/v1/steer", content=encoded(frame, ".png"))
         client.post("/v1/steer", content=frame.tobytes(), params=raw | {"channels": "rgb"})
         client.post(
             "/v1/steer", content=frame[..., ::-1].tobytes(), params=raw | {"channels": "bgr"}
         )
-    Pilot(manifest, pilot._engine, channels="bgr").steer(frame[..., ::-1])
+    changed(pilot, "bgr", camera=trace.camera).steer(frame[..., ::-1])
     np.testing.assert_array_equal(seen, [trained_on] * 4)
     assert (trained_on != trained_on[..., ::-1]).any()
 

@@ -13,7 +13,8 @@ from painted import road_frame
 from steerline.client import connect, wire
 from steerline.client.transports.local import LocalTransport
 from steerline.runtime import ServiceError
-from steerline.server import ServiceSettings, http_limits, served
+from steerline.server import ServiceSettings, served
+from steerline.server.rest import limits as http_limits
 
 TOKEN = "a secret of some length"
 

@@ -8,9 +8,9 @@ from painted import FakeClock, road_frame
 
 from steerline.runtime import preprocess
 from steerline.runtime.command import FrameInfo
-from steerline.server.core import Core
-from steerline.server.rhythm import Rhythm
-from steerline.server.warm_up import WarmUp
+from steerline.server.scheduling.core import Core
+from steerline.server.scheduling.rhythm import Rhythm
+from steerline.server.scheduling.warm_up import WarmUp
 
 PERIOD = 1 / 30
 

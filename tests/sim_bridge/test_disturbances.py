@@ -6,12 +6,13 @@ import msgspec
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from inside import changed
 from painted import command
 
 from steerline.benchmarks import drive
-from steerline.benchmarks.comparison import compare
-from steerline.benchmarks.delay_limit import find_delay_limit
-from steerline.runtime import Pilot, SteerlineError
+from steerline.benchmarks.driving.delays import find_delay_limit
+from steerline.benchmarks.driving.pairing import pair_drives
+from steerline.runtime import SteerlineError
 from steerline.sim_bridge import Disturbances, EpisodeRules, FastSimulator
 from steerline.sim_bridge.disturbances import Wheels
 
@@ -115,13 +116,15 @@ def test_the_release_check_sets_the_exit_status_and_pairs_episodes(bundle, other
 def test_a_worse_driver_is_told_apart_by_pieces_of_road_and_not_by_episodes(pilot, long_trace):
     manifest = pilot.deployment.manifest
     limits = msgspec.structs.replace(manifest.limits, max_curvature=1e-6)
-    stiff = Pilot(msgspec.structs.replace(manifest, limits=limits), pilot._engine, channels="rgb")
+    stiff = changed(pilot, limits=limits)
     worse, good = (drive(each, [long_trace], episodes=30) for each in (stiff, pilot))
-    paired = compare(worse, good)
+    paired = pair_drives(worse, good)
     assert (paired.only_this_crashed, paired.only_other_crashed) == (worse.result.crashes, 0)
     assert (paired.worse_pieces, paired.p_value) == (7, 2 / 2**7)  # 690 m of starts
     with pytest.raises(SteerlineError, match="paired"):
-        compare(good, drive(pilot, [long_trace], episodes=30, seed=1, rules=EpisodeRules(length=2)))
+        pair_drives(
+            good, drive(pilot, [long_trace], episodes=30, seed=1, rules=EpisodeRules(length=2))
+        )
 
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")

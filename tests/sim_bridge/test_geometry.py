@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from painted import centre_line, paint, winding, write_trace
 
 from steerline.runtime import preprocess
+from steerline.runtime.poses import arc
 from steerline.sim_bridge import FastSimulator, Placement, Road, ViewSynthesis
-from steerline.sim_bridge.poses import arc
 from steerline.traces import read_trace
 
 

@@ -14,6 +14,7 @@ from steerline.runtime import Pilot, preprocess
 from steerline.runtime.camera import Camera, Region, Vehicle
 from steerline.runtime.command import FrameInfo
 from steerline.runtime.lens import Lens
+from steerline.runtime.poses import Pose
 from steerline.runtime.safety import Limits, Stream
 from steerline.sim_bridge import (
     EpisodeRules,
@@ -27,8 +28,7 @@ from steerline.sim_bridge import (
     seeded_starts,
     straight,
 )
-from steerline.sim_bridge.exact import ExactViews
-from steerline.sim_bridge.poses import Pose
+from steerline.sim_bridge.simulators.exact import ExactViews
 from steerline.sim_bridge.warp import Warper
 from steerline.traces import find_traces, read_trace
 from steerline.traces.motion_check import check_motion

@@ -1,5 +1,6 @@
 """Against the unmodified `vista` package."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,15 +13,16 @@ import pytest
 from painted import SHARED_DATA, command, needs_real_data
 
 from steerline.runtime import TraceError
+from steerline.runtime.poses import Pose
 from steerline.sim_bridge import EpisodeRules, FastSimulator, Placement, Road, expert, run_episodes
-from steerline.sim_bridge.poses import Pose
-from steerline.sim_bridge.real_vista import VistaSimulator, simulator, vista_obstacle
 from steerline.sim_bridge.real_vista.quirks import VistaWarper
+from steerline.sim_bridge.simulators import vista as simulator
+from steerline.sim_bridge.simulators.vista import VistaSimulator
 from steerline.traces import find_traces
 from steerline.traces.roads.generate import generate, plan_drives
 from steerline.traces.video import read_frames
 
-pytestmark = pytest.mark.skipif(bool(vista_obstacle()), reason=vista_obstacle())
+pytestmark = pytest.mark.skipif(bool(VistaSimulator.obstacle()), reason=VistaSimulator.obstacle())
 CAR = np.arange(1)
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "vista_client.py"
 
@@ -54,7 +56,7 @@ def vista(request, tmp_path_factory):
         )
         plans = plan_drives("summer", 1, seed=4, length=200.0, frame_rate=30.0)
         folders = generate(plans, tmp_path_factory.mktemp("roads"), params=params)
-    with VistaSimulator(Road(find_traces(folders)), cars=1) as opened:
+    with contextlib.closing(VistaSimulator(Road(find_traces(folders)), cars=1)) as opened:
         yield opened
 
 
@@ -110,7 +112,7 @@ def test_it_finds_the_right_frame_in_a_trace_of_many_segments(long_trace, tmp_pa
     speeds.write_text("\n".join(rows))
     road = Road(find_traces([speeds.parent]))
     assert len(road.stretches) == 4
-    with VistaSimulator(road, cars=1) as vista:
+    with contextlib.closing(VistaSimulator(road, cars=1)) as vista:
         for frame in (150, 250, 471, 472):  # ffio's own seek is a frame out at some of these
             vista.reset(at(road.distances[frame], 0, 0))
             (recorded,) = read_frames(road.traces[0], road.frame_numbers[[frame]])
@@ -157,10 +159,10 @@ def test_the_example_script_keeps_to_the_road(service, plain_trace):
 
 
 def test_a_missing_system_package_is_named(monkeypatch):
-    assert vista_obstacle() == ""
+    assert VistaSimulator.obstacle() == ""
     monkeypatch.setattr(simulator.ctypes.util, "find_library", lambda name: name != "GLU")
     monkeypatch.setenv("PATH", "")
-    assert vista_obstacle().endswith("apt install ffmpeg libglu1-mesa")
+    assert VistaSimulator.obstacle().endswith("apt install ffmpeg libglu1-mesa")
 
 
 def test_a_trace_that_vista_cannot_read_is_explained(trace_copy):

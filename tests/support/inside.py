@@ -4,23 +4,31 @@ import contextlib
 import threading
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import uvicorn
 from painted import FakeClock
 from starlette.testclient import TestClient
 
-from steerline.runtime import Pilot
+from steerline.runtime import Bundle, Pilot
 from steerline.server import ServiceSettings
-from steerline.server.app import create_app
-from steerline.server.core import Core, Model, describe
 from steerline.server.doors import claim_doors
-from steerline.server.local import local_server
+from steerline.server.local.server import local_server
+from steerline.server.operations.watch import Watch
+from steerline.server.rest.app import create_app
+from steerline.server.scheduling.core import Core, Model, describe
 from steerline.server.serve import rest_settings
-from steerline.server.watch import Watch
 
 
 def model_of(pilot, **doors):
     return Model(pilot, describe(pilot, **doors), np.zeros((48, 160, 3), np.uint8))
+
+
+def changed(pilot, channels="rgb", **changes):
+    """The same engine and clock, under a changed manifest."""
+    manifest = msgspec.structs.replace(pilot.deployment.manifest, **changes)
+    bundle = Bundle(pilot._bundle.folder, manifest)
+    return Pilot(bundle, pilot._engine, channels=channels, clock=pilot.clock)
 
 
 def in_process(pilot, **doors):

@@ -10,7 +10,6 @@ from steerline.benchmarks import drive, measure_latency
 from steerline.benchmarks.demo import DemoResult, DemoSettings
 from steerline.benchmarks.distillation import Distillation
 from steerline.benchmarks.study import conduct, named_protocol
-from steerline.client.recording import Recorder
 from steerline.runtime import Pilot, preprocess
 from steerline.runtime.command import FrameInfo
 from steerline.runtime.storage import write_document
@@ -71,6 +70,8 @@ def describe_traces():
 
 
 if __name__ == "__main__":
+    from steerline.client.recording import Recorder  # where that release has it
+
     generate(PLANS, "generated")
     source = read_trace(Path("drives/test/day"))
     Path("log").mkdir()

@@ -4,6 +4,7 @@ The tests feed them seeded mutations. For a coverage-guided search, see CONTRIBU
 """
 
 import contextlib
+import functools
 import socket
 import sys
 import threading
@@ -24,11 +25,13 @@ def targets(bundle):
     from steerline.client.vehicle.speeds import parse_speed
     from steerline.runtime import Pilot, ServiceError, preprocess
     from steerline.runtime.command import FrameInfo
-    from steerline.server import http_work, images
-    from steerline.server.local import converse
+    from steerline.runtime.pictures import decode_picture
+    from steerline.runtime.preprocess import check_frame_size
+    from steerline.server.local.server import converse
     from steerline.server.open_inference import grpc_schema
     from steerline.server.open_inference import http as open_http
     from steerline.server.open_inference import rpc as open_rpc
+    from steerline.server.rest import work as http_work
 
     pins = {"engine": "openvino", "precision": "float32", "allow_untrained": True}
     pilot = Pilot.load(bundle, channels="rgb", clock=FakeClock(), **pins)
@@ -91,7 +94,11 @@ def targets(bundle):
 
     def image(data):
         with contextlib.suppress(*http_work.REFUSALS):
-            preprocess(images.decode_image(data, camera), camera, "rgb")
+            preprocess(
+                decode_picture(data, functools.partial(check_frame_size, camera=camera)),
+                camera,
+                "rgb",
+            )
 
     tensors = [
         {"name": "speed", "datatype": "FP64", "shape": [1, 1], "data": [[8.0]]},

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from painted import PARAMS, SHARED_DATA, needs_real_data
 
 from steerline.runtime import SteerlineError, TraceError, Vehicle
+from steerline.runtime.poses import Pose
 from steerline.sim_bridge import Placement, Road, ViewSynthesis
-from steerline.sim_bridge.exact import ExactViews
-from steerline.sim_bridge.poses import Pose
+from steerline.sim_bridge.simulators.exact import ExactViews
 from steerline.traces import read_trace
 from steerline.traces.params import read_params, write_params
 from steerline.traces.roads import layout

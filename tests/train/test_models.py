@@ -11,7 +11,7 @@ from torch import nn
 
 from steerline.export.float16 import write_float16
 from steerline.export.int8 import write_int8
-from steerline.export.novelty import WithNovelty
+from steerline.export.outputs import WithOutputs
 from steerline.export.to_onnx import write_onnx
 from steerline.runtime import SteerlineError, preprocess
 from steerline.runtime.engines import ENGINES, EngineSpec
@@ -106,11 +106,13 @@ def test_it_trains_exports_and_runs_on_every_engine(name, views, tmp_path):
     make_sensitive(network, views)
     expected = network.predict(views)
     assert expected.std() > 0.005
-    write_onnx(WithNovelty(network), tmp_path / "model.onnx")
+    write_onnx(WithOutputs(network), tmp_path / "model.onnx")
     for kind in (kind for kind in ENGINES.values() if not kind.obstacle()):
         for batch in (1, 4):
             engine = kind(tmp_path / "model.onnx", EngineSpec(kind.name, "float32", batch=batch))
-            np.testing.assert_allclose(engine.run(views), expected, rtol=0, atol=1e-5)
+            np.testing.assert_allclose(
+                engine.infer(views)["curvature"], expected, rtol=0, atol=1e-5
+            )
     check_tensorrt_files(tmp_path / "model.onnx", views, expected, name in SMALLEST)
     shutil.rmtree(tmp_path)
 
@@ -124,7 +126,9 @@ def check_tensorrt_files(source, views, expected, every_precision):
         write_int8(source, int8, np.tile(views, (3, 1, 1, 1)), symmetric=True)
     # These weights are nearly random, so int8 need only follow float32. The gate is for trained ones.
     for file, bound in ((half, 0.05), (int8, 0.8))[: 1 + every_precision]:
-        outputs = ENGINES["openvino"](file, EngineSpec("openvino", "float32")).run(views)
+        outputs = ENGINES["openvino"](file, EngineSpec("openvino", "float32")).infer(views)[
+            "curvature"
+        ]
         assert 0 < np.std(outputs - expected) < bound * expected.std()
     if ENGINES["tensorrt-rtx"].installed():
         for file in (half, int8, source) if every_precision else (half,):

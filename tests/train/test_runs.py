@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from steerline.runtime import RunError, SteerlineError
 from steerline.train import Run, loop, named_recipe, train
-from steerline.train.pace import Pace
+from steerline.train.step_timer import StepTimer
 from steerline.train.sweep import best_trial, sweep
 
 
@@ -103,7 +103,7 @@ def test_a_loss_that_goes_to_nan_stops_the_run_and_keeps_the_last_checkpoint(
 
 def test_nan_weights_and_another_architectures_checkpoint_are_refused(run, long_trace, tmp_path):
     copy = shutil.copytree(run.folder, tmp_path / "run")
-    with pytest.raises(RunError, match=r"another architecture \(steernet\)"):
+    with pytest.raises(RunError, match="architecture is steernet, not cnn"):
         train("cnn", [long_trace], copy, run.settings.recipe)
     tensors = safetensors.torch.load_file(run.folder / "checkpoint.safetensors")
     tensors["network.output.bias"] = torch.tensor([float("nan")])
@@ -127,9 +127,9 @@ def test_the_estimate_ignores_the_slow_first_steps(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("steerline"), "propagate", True)
     caplog.set_level(logging.INFO, "steerline")
     clock = FakeClock()
-    pace = Pace(600_000, torch.device("cpu"), clock)
+    timer = StepTimer(600_000, torch.device("cpu"), clock)
     for seconds in (9, 3, 2, 0.5, 0.5, 0.5, 0.5):
-        with pace.step():
+        with timer.step():
             clock.sleep(seconds)
     assert caplog.messages == ["600,000 steps on cpu will take about 3 days"]
 

@@ -80,7 +80,8 @@ def read(tub: Path, options: ImportOptions) -> Log:
     rate = USUAL_RATE if untimed else options.rate
     rows = timed(rows, tub, rate, skipped)
     log = of_image_files("Donkeycar tub", PRESET, rows, locator(tub), skipped)
-    log.notes += [f"It has no capture times, so --rate {USUAL_RATE:g} is assumed."] * untimed
+    if untimed:
+        log.notes.append(f"It has no capture times, so --rate {USUAL_RATE:g} is assumed.")
     if log.speed is None:
         # Some cars are wired backwards, so forwards is wherever the throttle mostly is.
         manual = {

@@ -59,7 +59,8 @@ def in_order(rows: list[Row]) -> list[Row]:
     by_name = sorted(rows, key=lambda row: by_number(row.image))
     steps = np.diff([last_number(row.image) for row in by_name if row.image])
     counted = len(steps) > 0 and steps.min() > 0 and np.median(steps) == 1
-    best = min([by_name] * bool(counted) + [rows, rows[::-1], by_name], key=steps_back)
+    orders = (by_name, rows, rows[::-1]) if counted else (rows, rows[::-1], by_name)
+    best = min(orders, key=steps_back)
     if counted and best is by_name:
         return [row._replace(number=last_number(row.image)) for row in best]
     return [row._replace(number=number) for number, row in enumerate(best)]

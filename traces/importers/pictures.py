@@ -2,18 +2,15 @@
 
 import contextlib
 import functools
-import io
 import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-import simplejpeg
-from PIL import Image
-
 from ...runtime.arrays import Pixels
 from ...runtime.camera import MAX_PIXELS
+from ...runtime.errors import FrameError
+from ...runtime.pictures import decode_picture
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 _MAX_FILE_BYTES = 4 * MAX_PIXELS
@@ -66,20 +63,14 @@ def locator(folder: Path) -> Callable[[str], Path | None]:
 
 def read_picture(path: Path | None) -> Pixels | None:
     return (
-        decode_picture(path.read_bytes())
+        sound_picture(path.read_bytes())
         if path and path.stat().st_size <= _MAX_FILE_BYTES
         else None
     )
 
 
-def decode_picture(data: bytes) -> Pixels | None:
+def sound_picture(data: bytes) -> Pixels | None:
     """RGB, or None if it is damaged or too large."""
-    with (
-        contextlib.suppress(OSError, SyntaxError, ValueError, Image.DecompressionBombError),
-        Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "BMP")) as image,
-    ):
-        if image.width * image.height <= MAX_PIXELS:
-            if image.format == "JPEG":  # Pillow would fill a gap with grey
-                return np.asarray(simplejpeg.decode_jpeg(data, strict=True))
-            return np.asarray(image.convert("RGB"))
+    with contextlib.suppress(FrameError):
+        return decode_picture(data, formats=("JPEG", "PNG", "BMP"))
     return None

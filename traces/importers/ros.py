@@ -15,7 +15,7 @@ from .bags import Bag, find_bag, open_bag
 from .calibration import Intrinsics
 from .log import Log, Series
 from .options import ImportOptions
-from .pictures import decode_picture
+from .pictures import sound_picture
 
 # Each kind's fields for turning and speed. What was measured comes before what was commanded.
 _MOTION = {
@@ -67,10 +67,9 @@ def read(path: Path, options: ImportOptions) -> Log:
     preset = ImportOptions(
         units="road-wheel-rad" if by_angle else "yaw-rate", positive="left", speed_units="m/s"
     )
-    note = (
-        f"Images are from {images}, steering from {steering}"
-        + f", and speed from {speed}" * bool(speed)
-    )
+    note = f"Images are from {images}, steering from {steering}"
+    if speed:
+        note += f", and speed from {speed}"
     frames = _frames(path, images)
     speeds = signals[speed][-1] if speed else None
     return Log(
@@ -168,7 +167,7 @@ def _frames(path: Path, topic: str) -> Iterator[tuple[float, Pixels | None]]:
 
 def _picture(message: Any) -> Pixels | None:
     if not hasattr(message, "encoding"):
-        return decode_picture(message.data.tobytes())
+        return sound_picture(message.data.tobytes())
     if message.encoding not in _ENCODINGS:
         raise TraceError(
             f"The images are {message.encoding[:40]!r}. Record one of: {', '.join(_ENCODINGS)}."

@@ -45,5 +45,6 @@ def read(table: Path, options: ImportOptions) -> Log:
     untimed = not options.rate and all(math.isnan(row.time) for row in rows)
     rows = timed(rows, table, USUAL_RATE if untimed else options.rate, skipped)
     log = of_image_files("SullyChen", PRESET, rows, locator(table.parent), skipped)
-    log.notes += [f"It has no times, so --rate {USUAL_RATE:g} is assumed."] * untimed
+    if untimed:
+        log.notes.append(f"It has no times, so --rate {USUAL_RATE:g} is assumed.")
     return log

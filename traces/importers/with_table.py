@@ -100,7 +100,8 @@ def _of_images(
             listed = [last_number(row.image) for row in rows]
             # One may count from 0 and the other from 1.
             shift = min(numbered) - min(listed)
-            shift *= max(numbered) - max(listed) == shift
+            if max(numbered) - max(listed) != shift:
+                shift = 0
             rows = [
                 row._replace(image=numbered.get(last_number(row.image) + shift, "")) for row in rows
             ]

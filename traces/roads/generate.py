@@ -1,9 +1,8 @@
 """Rendering planned drives into traces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from ...runtime.arrays import Pixels
@@ -23,12 +22,21 @@ MAX_DRIVES = 1000
 
 
 def plan_drives(
-    condition: str, drives: int, *, seed: int = 0, length: float = 500.0, frame_rate: float = 30.0
+    condition: str | Iterable[str],
+    drives: int,
+    *,
+    seed: int = 0,
+    length: float = 500.0,
+    frame_rate: float = 30.0,
 ) -> list[DrivePlan]:
+    """That many in one condition, or in each of several."""
     if not 0 < drives <= MAX_DRIVES:
         raise SettingError(f"Ask for 1 to {MAX_DRIVES} drives.")
-    first = DrivePlan(condition=condition, seed=seed, length=length, frame_rate=frame_rate)
-    return [msgspec.structs.replace(first, number=number) for number in range(drives)]
+    return [
+        DrivePlan(condition=name, seed=seed, number=number, length=length, frame_rate=frame_rate)
+        for name in ([condition] if isinstance(condition, str) else dict.fromkeys(condition))
+        for number in range(drives)
+    ]
 
 
 def generate(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...runtime.errors import SettingError, TraceError
+from ...runtime.errors import SettingError, TraceError, no_such
 from ...runtime.storage import read_document
 from .conditions import CONDITIONS
 
@@ -23,9 +23,7 @@ class DrivePlan(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.condition not in CONDITIONS:
-            raise SettingError(
-                f"There is no condition {self.condition!r}. Choose from: {', '.join(CONDITIONS)}."
-            )
+            raise no_such("condition", self.condition, CONDITIONS)
         if not 10 <= self.length <= MAX_LENGTH:
             raise SettingError(
                 f"A drive is 10 to {MAX_LENGTH:.0f} m long. For more road, ask for more drives."

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ...runtime.arrays import Floats, Pixels
 from ...runtime.camera import VIEW_HEIGHT, VIEW_WIDTH
 from ...runtime.errors import RunError, SettingError
+from ...runtime.wording import first_line
 from ..machine import mixed_precision
 from ..recipe import Recipe
 from .local_contrast import LocalContrast
@@ -31,7 +32,7 @@ def _pretrained(architecture: Architecture, dropout: float) -> nn.Module:
         return architecture.build_pretrained(dropout)
     except OSError as problem:
         raise RunError(
-            f"The weights of {architecture.name} could not be fetched: {str(problem).splitlines()[0]}. "
+            f"The weights of {architecture.name} could not be fetched: {first_line(problem)}. "
             "Check the connection to huggingface.co, or leave out --pretrained."
         ) from None
 
@@ -76,10 +77,10 @@ class SteeringNetwork(nn.Module):
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as problem:
             if architecture.name in ARCHITECTURES and not pretrained:
                 raise
-            cause = (str(problem).strip() or type(problem).__name__).splitlines()[0].rstrip(".")
+            cure = ", or leave out --pretrained" if pretrained else ""
             raise SettingError(
                 f"{architecture.name} cannot be built for {VIEW_HEIGHT}×{VIEW_WIDTH} views, with no head: "
-                f"{cause}. Choose another --arch{', or leave out --pretrained' * pretrained}."
+                f"{first_line(problem)}. Choose another --arch{cure}."
             ) from None
         self.backbone.train()
         self.hidden = nn.Sequential()

@@ -1,0 +1,1 @@
+"""Scoring a served bundle in closed loop. Never imports torch."""

@@ -1,0 +1,195 @@
+"""A Driver's score in closed loop, beside the controls on the same episodes."""
+
+import functools
+import time
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from ...runtime.arrays import Floats, Indices, Pixels
+from ...runtime.driver import Driver, Measured
+from ...runtime.progress import Progress, silent
+from ...sim_bridge.episodes import EpisodeRules, Outcomes, run_episodes, seeded_starts, stretch_of
+from ...sim_bridge.policies import DriverPolicy, Tick, expert, straight
+from ...sim_bridge.road import Placement
+from ...sim_bridge.scores import Score, Unfamiliar, score, score_unfamiliar
+from ...sim_bridge.simulators import Setup, Simulator, open_simulator
+from ...traces import Places
+from ...traces.roads.conditions import CONDITIONS
+
+_TIMED_STEPS = 30
+
+
+class Controls(msgspec.Struct, frozen=True):
+    """Crashes on the same episodes."""
+
+    expert: int
+    straight: int
+
+
+class ControlledScore(Score, frozen=True, kw_only=True):
+    controls: Controls
+    control_departures: Controls
+    unfamiliar: Unfamiliar | None  # None for a model with no novelty score
+
+
+class DriveResult(ControlledScore, frozen=True, kw_only=True):
+    conditions: dict[str, ControlledScore]
+    statuses: dict[str, int]  # of the commands
+    trained_on_share: float  # of the road driven; above zero, the score flatters the model
+    too_short_metres: float = 0.0  # in stretches that no episode fits on
+    too_short_traces: tuple[str, ...] = ()  # those with no other stretch
+    steps_per_second: float  # through the driver
+    simulator_steps_per_second: float  # rendering and stepping alone
+    model: Measured
+    rules: EpisodeRules
+    exact: bool
+    seed: int
+    simulator: str
+    views: str = "warped"
+    outside_share: (
+        float | None
+    )  # of the views, how much lay outside the recording, if that is known
+
+    def doubts(self) -> list[str]:
+        """What a reader should know before trusting the score."""
+        doubts = []
+        if self.trained_on_share:
+            doubts.append(
+                f"{max(self.trained_on_share, 0.01):.0%} of the road driven was used in training, "
+                "which flatters the score. Use other traces, or --held-out."
+            )
+        if self.too_short_metres:
+            names = ", ".join(self.too_short_traces)
+            doubts.append(
+                f"{self.too_short_metres:,.0f} m lie in stretches too short for an episode, and were "
+                f"not driven{f', among them all of {names}' if names else ''}. "
+                "A shorter --length reaches more."
+            )
+        if not self.controls.straight:
+            doubts.append(
+                "A car that never steers does not crash here, so these episodes prove little."
+            )
+        if self.controls.expert:
+            doubts.append(f"Even the expert crashes in {self.controls.expert} of these episodes.")
+        return doubts
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A result, and the episodes behind it."""
+
+    result: DriveResult
+    simulator: Simulator  # closed
+    description: str  # the simulator's, of the model's episodes
+    outcomes: Outcomes
+    unsteered: Outcomes  # of the car that never steers
+    episodes: dict[str, Indices]  # by condition
+    first_view: Pixels
+
+
+def drive(
+    driver: Driver,
+    traces: Places = (),
+    *,
+    episodes: int = 200,
+    rules: EpisodeRules | None = None,
+    seed: int = 0,
+    held_out: bool = False,
+    exact: bool = False,
+    per_condition: bool = False,
+    sim: str = "fast",
+    progress: Progress = silent,
+) -> Drive:
+    """Drive seeded episodes.
+
+    `held_out` keeps to the stretches that training set aside. `exact` renders generated roads from
+    the true pose. With `per_condition`, each condition gets `episodes` of its own. `sim` is
+    one of `SIMULATORS`.
+    """
+    setup = Setup(driver.deployment.manifest, traces, held_out, exact, episodes, progress)
+    with open_simulator(sim, setup) as simulator:
+        course, conditions = simulator.course, np.array(simulator.conditions)
+        rules = rules or EpisodeRules.of(course.vehicle)
+        names = [
+            name
+            for name in dict.fromkeys([*CONDITIONS, *simulator.conditions])
+            if name in conditions
+        ]
+        groups = [conditions == name for name in names] if per_condition else [None]
+        drawn = [seeded_starts(course, episodes, rules, seed, stretches) for stretches in groups]
+        starts = Placement(*np.concatenate(drawn, axis=1))
+        faults = functools.partial(
+            rules.disturbances.camera_faults, rules.steps, rules.frame_rate, seed
+        )
+        faulty = rules.disturbances.dropped_share or rules.disturbances.frozen_share
+        policy = DriverPolicy(driver, faults if faulty else None, rules.degradation)
+        started = time.perf_counter()
+        outcomes = run_episodes(simulator, policy, starts, rules, progress)
+        seconds, outside_share = time.perf_counter() - started, simulator.outside_share
+        description = simulator.description
+        watched = progress if simulator.slow else silent
+        controls = [
+            run_episodes(simulator, control, starts, rules, watched, f"Control: {control.__name__}")
+            for control in (expert, straight)
+        ]
+        simulator_speed, first_view = _time_simulator(simulator, starts, rules)
+
+    def controlled(chosen: Indices) -> ControlledScore:
+        own, ideal, unsteered = (score(each.take(chosen), rules) for each in (outcomes, *controls))
+        return ControlledScore(
+            **msgspec.structs.asdict(own),
+            controls=Controls(ideal.crashes, unsteered.crashes),
+            control_departures=Controls(ideal.departures, unsteered.departures),
+            unfamiliar=score_unfamiliar(
+                outcomes.take(chosen),
+                rules,
+                [policy.unfamiliar[episode] for episode in chosen.tolist()],
+            )
+            if policy.scored_novelty
+            else None,
+        )
+
+    driven_in = conditions[stretch_of(course, starts)]
+    by_condition: dict[str, Indices] = {
+        name: np.flatnonzero(driven_in == name) for name in names if name in driven_in
+    }
+    overall = controlled(np.arange(len(driven_in)))
+    lengths, stretch_names = course.ends - course.starts, np.array(simulator.stretch_names)
+    too_short = lengths <= rules.road_needed(course.vehicle)
+    ends = starts.distance + np.nanmax(outcomes.distances, axis=1, initial=0)
+    result = DriveResult(
+        **msgspec.structs.asdict(overall),
+        conditions={name: controlled(chosen) for name, chosen in by_condition.items()},
+        statuses=dict(policy.statuses),
+        trained_on_share=simulator.trained_on_share(starts.distance, ends, setup),
+        too_short_metres=float(lengths[too_short].sum()),
+        too_short_traces=tuple(np.setdiff1d(stretch_names, stretch_names[~too_short]).tolist()),
+        steps_per_second=overall.steps / seconds,
+        simulator_steps_per_second=simulator_speed,
+        model=Measured.of(driver.deployment),
+        rules=rules,
+        exact=simulator.exact,
+        seed=seed,
+        simulator=sim,
+        views=simulator.views_title,
+        outside_share=outside_share,
+    )
+    return Drive(result, simulator, description, outcomes, controls[1], by_condition, first_view)
+
+
+def _time_simulator(
+    simulator: Simulator, starts: Placement, rules: EpisodeRules
+) -> tuple[float, Pixels]:
+    """Steps a second with views rendered but no model in the way; and the first of those views."""
+    views: dict[int, Pixels] = {}
+
+    def watchful_expert(simulator: Simulator, tick: Tick) -> Floats:
+        views.setdefault(0, simulator.views(tick.cars)[0])
+        return expert(simulator, tick)
+
+    brief = msgspec.structs.replace(rules, length=rules.length * min(1, _TIMED_STEPS / rules.steps))
+    started, cars = time.perf_counter(), starts.take(slice(simulator.cars_at_once))
+    steps = run_episodes(simulator, watchful_expert, cars, brief).steps_driven.sum()
+    return float(steps / (time.perf_counter() - started)), views[0]

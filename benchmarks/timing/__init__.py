@@ -1,0 +1,1 @@
+"""Timing a served bundle. Never imports torch."""

@@ -1,0 +1,54 @@
+"""The contract of a further output, and the network that gives them all."""
+
+from typing import ClassVar, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ...runtime.arrays import Floats, Pixels
+from ...runtime.parity import CURVATURE, Output
+from ...runtime.progress import Progress
+from ...train.models import SteeringNetwork
+from ...train.samples import Samples
+
+
+class ExtraOutput(nn.Module):
+    """`forward(image, features)` takes the views and the backbone's maps, and gives the output."""
+
+    output: ClassVar[Output]
+
+    def __init__(self, network: SteeringNetwork) -> None:
+        super().__init__()
+
+    def calibrate(
+        self, network: SteeringNetwork, training: Samples, held_out: Samples, progress: Progress
+    ) -> None:
+        """Called at export, unless the network is untrained."""
+
+
+_Kind = TypeVar("_Kind", bound=type[ExtraOutput])
+EXTRA_OUTPUTS: dict[str, type[ExtraOutput]] = {}
+
+
+def register(kind: _Kind) -> _Kind:
+    EXTRA_OUTPUTS[kind.output.name] = kind
+    return kind
+
+
+class WithOutputs(nn.Module):
+    def __init__(self, network: SteeringNetwork) -> None:
+        super().__init__()
+        self.network = network.eval()
+        self.extras = [kind(network) for kind in EXTRA_OUTPUTS.values()]
+        self._modules_of_extras = nn.ModuleList(self.extras)
+        self.outputs = (CURVATURE, *(extra.output for extra in self.extras))
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        features = self.network.features(image)
+        return self.network.steer(features), *(extra(image, features) for extra in self.extras)
+
+    def predict(self, views: Pixels) -> dict[str, Floats]:
+        with torch.no_grad():
+            columns = zip(*map(self.eval(), torch.from_numpy(views).split(64)), strict=True)
+        names = (output.name for output in self.outputs)
+        return {name: torch.cat(parts).numpy() for name, parts in zip(names, columns, strict=True)}

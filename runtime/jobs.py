@@ -1,0 +1,78 @@
+"""A folder in which a long job keeps its settings, so that the same command resumes it."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from .errors import RunError, SteerlineError
+from .partials import try_lock
+from .storage import read_document, staged_folder, write_document
+
+_RETRY_PAUSE = 0.2  # s
+
+
+def check_same_job(
+    path: Path, settings: Any, essence: Callable[[Any], msgspec.Struct] = lambda settings: settings
+) -> None:
+    """`path` is named after the kind of job. Only the `essence` of its settings must be the same."""
+    cure = "name a new folder with --out."
+    saved = read_document(
+        path, type(settings), settings.format_version, RunError, f"Copy it again, or {cure}"
+    )
+    saved = msgspec.structs.replace(saved, format_version=settings.format_version)
+    if essence(saved) != essence(settings):
+        difference = _difference(
+            *(msgspec.to_builtins(essence(each)) for each in (saved, settings))
+        )
+        raise RunError(
+            f"{path.parent} holds a {path.stem} with other settings ({difference}), so it is left "
+            f"alone. Repeat its command to resume it, or {cure}"
+        )
+
+
+def _difference(saved: object, given: object, name: str = "") -> str:
+    if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() == given.keys():
+        field = next(field for field in saved if saved[field] != given[field])
+        return _difference(saved[field], given[field], field)
+    if any(isinstance(each, dict | list | tuple) for each in (saved, given)):
+        return f"in {name}"
+    return f"{name} is {saved}, not {given}"
+
+
+@contextlib.contextmanager
+def claimed_job(
+    path: Path,
+    settings: msgspec.Struct,
+    essence: Callable[[Any], msgspec.Struct] = lambda settings: settings,
+    patience: float = 0.0,
+) -> Iterator[None]:
+    """Starts or resumes the job, and keeps others out. It waits `patience` seconds for one to end.
+
+    If the block fails before it has put anything there, the folder is taken back.
+    """
+    if path.exists():
+        check_same_job(path, settings, essence)
+    else:
+        with staged_folder(path.parent) as partial:
+            write_document(partial / path.name, settings)
+    with path.open("r+b") as file:
+        ends = time.monotonic() + patience
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            while not try_lock(file):
+                if time.monotonic() >= ends:
+                    raise RunError(
+                        f"A {path.stem} is running in {path.parent} already. Wait for it, or stop it."
+                    )
+                time.sleep(_RETRY_PAUSE)
+        try:
+            yield
+        except SteerlineError:
+            if list(path.parent.iterdir()) == [path]:
+                path.unlink()
+                with contextlib.suppress(OSError):
+                    path.parent.rmdir()
+            raise

@@ -1,0 +1,1 @@
+"""REST: the routes, and what one HTTP peer may cost."""

@@ -1,0 +1,1 @@
+"""Which frame gets the engine next, and keeping the engine warm."""
