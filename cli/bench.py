@@ -8,12 +8,7 @@ from typer import Argument, BadParameter, Option
 
 from .bench_summary import print_comparison, print_latency, print_survey
 from .console import print_json, progress_bars
-from .options import (
-    EngineForTiming,
-    Json,
-    TransportName,
-    png_path,
-)
+from .options import EngineForTiming, Json, TransportName, png_path
 
 
 def bench(

@@ -10,7 +10,7 @@ from typer import Option
 from .console import print_json, print_link, print_table, progress_bars, results
 from .drive_summary import warn_if_weak
 from .options import (
-    Engine,
+    EngineChoice,
     Exact,
     HeldOut,
     Json,
@@ -38,7 +38,7 @@ def delay_limit(
     steering_lag_ms: SteeringLag = 0.0,
     seed: Annotated[int, Option(min=0)] = 0,
     *,
-    options: Engine,
+    options: EngineChoice,
     as_json: Json = False,
 ) -> None:
     """Find the delay at which a bundle starts to crash, and plot it."""

@@ -18,7 +18,7 @@ from .drive_summary import (
     warn_if_weak,
 )
 from .options import (
-    Engine,
+    EngineChoice,
     Exact,
     HeldOut,
     Json,
@@ -90,7 +90,7 @@ def drive(
         str | None, _release(metavar="BUNDLE|URL", help="Drive this too, on the same episodes.")
     ] = None,
     *,
-    options: Engine,
+    options: EngineChoice,
     as_json: Json = False,
 ) -> None:
     """Score the served model in closed loop, beside an expert and a car that never steers."""

@@ -82,7 +82,7 @@ def recipe_options(
     return named_recipe(changes.pop("recipe"), **changes)
 
 
-Engine = Annotated["EngineOptions", Group(engine_options)]
+EngineChoice = Annotated["EngineOptions", Group(engine_options)]
 EngineForTiming = Annotated["EngineOptions", Group(engine_options, allow_untrained=True)]
 _SEARCHED = {"learning_rate": None, "weight_decay": None, "dropout": None}
 WholeRecipe = Annotated["Recipe", Group(recipe_options)]

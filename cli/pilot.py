@@ -9,12 +9,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from .console import errors
-from .options import (
-    Engine,
-    Record,
-    RecordMegabytes,
-    png_path,
-)
+from .options import EngineChoice, Record, RecordMegabytes, png_path
 
 
 def pilot(
@@ -41,7 +36,7 @@ def pilot(
     record: Record = None,
     record_megabytes: RecordMegabytes = 2000,
     *,
-    options: Engine,
+    options: EngineChoice,
 ) -> None:
     """Steer from a camera. This is research software: use it with a safety driver."""
     from ..client import vehicle

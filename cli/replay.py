@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .console import print_json, print_link, print_table, results
-from .options import (
-    Engine,
-    Json,
-    Target,
-    png_path,
-)
+from .options import EngineChoice, Json, Target, png_path
 
 if TYPE_CHECKING:
     from ..client.vehicle.replay import ReplayResult
@@ -32,7 +27,7 @@ def replay(
         Option(metavar="FILE", help="Draw both models' steering, as PNG.", callback=png_path),
     ] = None,
     *,
-    options: Engine,
+    options: EngineChoice,
     as_json: Json = False,
 ) -> None:
     """Run a flight recording through another bundle, and show where the two disagree."""

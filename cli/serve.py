@@ -5,11 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import (
-    Engine,
-    Record,
-    RecordMegabytes,
-)
+from .options import EngineChoice, Record, RecordMegabytes
 
 
 def serve(
@@ -31,7 +27,7 @@ def serve(
         bool, Option(help="Rehearse just before each frame is due: quicker, for more CPU.")
     ] = True,
     *,
-    options: Engine,
+    options: EngineChoice,
 ) -> None:
     """Answer camera frames with steering commands. SIGHUP swaps in what BUNDLE then holds."""
     from ..server import ServiceSettings

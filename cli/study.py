@@ -59,17 +59,15 @@ def study(
         precision=precision,
     )
     folder, names = out or Path("studies", protocol.preset), arch or ()
+    opening = ray_workers(ray, None if estimate else folder, jobs) if ray else local_workers(jobs)
     if estimate:
-        with ray_workers(ray, None, jobs) if ray else local_workers(jobs) as workers:
+        with opening as workers:
             expected = studies.estimate(
                 protocol, folder, workers, architectures=names, traces=traces
             )
         print_json(expected) if as_json else results.print(str(expected))
         return
-    with (
-        ray_workers(ray, folder, jobs) if ray else local_workers(jobs) as workers,
-        progress_bars() as progress,
-    ):
+    with opening as workers, progress_bars() as progress:
         found = studies.conduct(
             protocol, folder, workers, architectures=names, traces=traces, progress=progress
         )

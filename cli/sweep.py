@@ -8,13 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import print_json, print_table, progress_bars, results
-from .options import (
-    Arch,
-    Json,
-    Ray,
-    SearchRecipe,
-    Traces,
-)
+from .options import Arch, Json, Ray, SearchRecipe, Traces
 
 
 def sweep(

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..runtime.arrays import Pixels
 from ..runtime.command import Command, FrameInfo
 from ..runtime.driver import Clock, Driver
-from ..runtime.errors import FrameError, ServiceError, SettingError, check_positive
+from ..runtime.errors import MALFORMED, FrameError, ServiceError, SettingError, check_positive
 from ..runtime.manifest import BUNDLE_FORMAT
 from ..runtime.pictures import decode_picture
 from ..runtime.preprocess import Channels
@@ -28,7 +28,7 @@ CONNECT_TIMEOUT = 5.0  # s
 # Not a deadline: a score is abandoned, never changed, if the service hangs for this long.
 SIMULATION_TIMEOUT = 600.0  # s
 TRUSTED_VARIABLE = "STEERLINE_TLS_CA"
-_FAILURES = (RefusedError, OSError, *wire.MALFORMED)
+_FAILURES = (RefusedError, OSError, *MALFORMED)
 
 
 class _NoAnswerError(ServiceError):

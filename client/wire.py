@@ -70,5 +70,3 @@ class Refusal(msgspec.Struct, frozen=True):
 decode_request = msgspec.msgpack.Decoder(BatchRequest).decode
 decode_reply = msgspec.msgpack.Decoder(BatchReply).decode
 encode = msgspec.msgpack.Encoder().encode
-# What those decoders, and msgspec's others, raise on bytes that they cannot take.
-MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

@@ -144,7 +144,7 @@ class Gate:
             float32_crashes=baseline.crashes,
             crashes=result.crashes,
             offset_rise=result.mean_offset - baseline.mean_offset,
-            informative=2 * baseline.crashes <= EPISODES,
+            informative=not baseline.crashes_mostly,
         )
 
     def _outrun(self, engine: Engine, rival: Variant) -> bool:

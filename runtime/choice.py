@@ -1,7 +1,6 @@
 """Choosing an engine: of those that pass the bundle's probes on this machine, the fastest."""
 
 import contextlib
-import hashlib
 import logging
 import math
 import statistics
@@ -19,7 +18,7 @@ from .hardware import this_machine, usable_cores
 from .manifest import Precision
 from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, paced, rehearsal_passes, timed
 from .parity import output_objection
-from .storage import cache_folder, remember
+from .storage import cache_folder, digest_of, remember
 
 SCREENING_FRAMES = 3
 FINAL_ROUNDS, FRAMES_PER_ROUND = 4, 3
@@ -81,17 +80,21 @@ def choose_engine(bundle: Bundle, timer: Timer = WALL_TIMER) -> Engine:
     )
 
 
+def usable_engine(name: str) -> type[Engine]:
+    if name not in ENGINES:
+        raise EngineError(f"There is no engine {name!r}. Choose from: {', '.join(ENGINES)}.")
+    if obstacle := ENGINES[name].obstacle():
+        raise EngineError(f"{obstacle}\n`steerline doctor` shows what can run here.")
+    return ENGINES[name]
+
+
 def _candidates(bundle: Bundle) -> list[EngineSpec]:
     engine, precision = bundle.options.engine, bundle.options.precision
     thread_counts = (bundle.options.threads,) if bundle.options.threads else (1, 2, 4)
     if engine is None:
         kinds = [kind for kind in ENGINES.values() if not kind.obstacle()]
-    elif engine not in ENGINES:
-        raise EngineError(f"There is no engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
-    elif obstacle := ENGINES[engine].obstacle():
-        raise EngineError(f"{obstacle}\n`steerline doctor` shows what can run here.")
     else:
-        kinds = [ENGINES[engine]]
+        kinds = [usable_engine(engine)]
     if precision and not any(kind.offered(bundle.manifest, precision) for kind in kinds):
         kinds[0].variant(bundle.manifest, precision)  # raises, with the reason
     specs = [
@@ -116,8 +119,8 @@ def _record_path(bundle: Bundle, specs: list[EngineSpec]) -> Path:
     versions = [ENGINES[spec.name].version() for spec in specs]
     on_gpu = any(ENGINES[spec.name].on_gpu for spec in specs)
     machine = this_machine(), find_gpu() if on_gpu else None
-    key = msgspec.json.encode([bundle.manifest.checksums, machine, specs, versions])
-    return cache_folder("engines") / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+    key = digest_of([bundle.manifest.checksums, machine, specs, versions])
+    return cache_folder("engines") / f"{key}.json"
 
 
 def _warm(bundle: Bundle, spec: EngineSpec, views: Pixels) -> Engine:

@@ -20,7 +20,7 @@ class Check(msgspec.Struct, frozen=True):
     offers: str = ""
 
 
-class Findings(msgspec.Struct, frozen=True):
+class Examination(msgspec.Struct, frozen=True):
     hardware: Hardware
     python: str
     gpu: str
@@ -28,13 +28,13 @@ class Findings(msgspec.Struct, frozen=True):
     parts: list[Check]
 
 
-def examine(simulators: Mapping[str, str]) -> Findings:
+def examine(simulators: Mapping[str, str]) -> Examination:
     """`simulators` holds what keeps each from running here, by its name."""
     gpu = find_gpu()
     if isinstance(gpu, Gpu):
         gpu = f"{gpu.name} ({gpu.capability}), CUDA {gpu.driver // 1000}.{gpu.driver % 1000 // 10}"
     engines = list(map(_engine, ENGINES.values()))
-    return Findings(this_machine(), platform.python_version(), gpu, engines, _parts(simulators))
+    return Examination(this_machine(), platform.python_version(), gpu, engines, _parts(simulators))
 
 
 def _version(distribution: str) -> str:

@@ -5,6 +5,11 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Literal, get_args, get_origin, get_type_hints
 
+import msgspec
+
+# What msgspec's decoders raise on bytes that they cannot take.
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
 
 class SteerlineError(Exception):
     """Base of every error that is the input's fault, not the program's."""

@@ -1,6 +1,5 @@
 """A Driver that runs the model in this process."""
 
-import hashlib
 import math
 import time
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from .engines import Engine
 from .errors import EngineError
 from .options import USUAL_OPTIONS, EngineOptions
 from .preprocess import Channels
+from .storage import digest_of
 
 
 class Pilot(Driver):
@@ -26,7 +26,7 @@ class Pilot(Driver):
     ) -> None:
         manifest, self._bundle = bundle.manifest, bundle
         checksum = manifest.checksums[engine.variant(manifest, engine.spec.precision).file]
-        identity = f"{_digest(manifest.camera)}-{_digest([manifest, engine.spec])}"
+        identity = f"{digest_of(manifest.camera, 12)}-{digest_of([manifest, engine.spec], 12)}"
         deployment = Deployment(manifest, engine.spec, engine.version(), checksum, identity)
         super().__init__(deployment, channels, clock)
         self._engine, self._extras = engine, [output.name for output in manifest.extra_outputs]
@@ -92,7 +92,3 @@ class Pilot(Driver):
         self.stage_seconds["inference"] = inference
         self.stage_seconds["safety"] = time.perf_counter() - started - inference
         return commands
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:12]

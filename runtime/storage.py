@@ -1,17 +1,18 @@
 """Writing files whole or not at all, and reading versioned ones."""
 
 import contextlib
+import csv
 import hashlib
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import platformdirs
 
-from .errors import SteerlineError
+from .errors import MALFORMED, SteerlineError
 from .partials import clear_abandoned, partial_folder
 
 CACHE_VARIABLE = "STEERLINE_CACHE"
@@ -37,6 +38,10 @@ def remember(path: Path, contents: bytes) -> None:
             problem.strerror,
             CACHE_VARIABLE,
         )
+
+
+def digest_of(value: object, length: int = 32) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:length]
 
 
 def checksum(path: Path) -> str:
@@ -103,6 +108,14 @@ def write_document(path: Path, document: object) -> None:
         partial.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    with staged_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        columns = list(dict.fromkeys(name for row in rows for name in row))
+        table = csv.DictWriter(file, columns, lineterminator="\n")
+        table.writeheader()
+        table.writerows(rows)
+
+
 class _Versioned(msgspec.Struct):
     format_version: int
 
@@ -120,5 +133,5 @@ def read_document(
                 "Upgrade Steerline."
             )
         return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+    except MALFORMED as problem:
         raise error(f"{path} is damaged: {problem}. {cure}") from None

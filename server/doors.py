@@ -29,7 +29,7 @@ class Doors:
 
 @contextlib.contextmanager
 def claim_doors(settings: ServiceSettings, token: str) -> Iterator[Doors]:
-    with explained(settings.host, settings.port, "--port"):
+    with port_errors(settings.host, settings.port, "--port"):
         family, _, _, _, address = socket.getaddrinfo(
             settings.host, settings.port, type=socket.SOCK_STREAM
         )[0]
@@ -53,7 +53,7 @@ def claim_doors(settings: ServiceSettings, token: str) -> Iterator[Doors]:
 
 
 def _bound(family: socket.AddressFamily, host: str, port: int, option: str) -> socket.socket:
-    with contextlib.ExitStack() as stack, explained(host, port, option):
+    with contextlib.ExitStack() as stack, port_errors(host, port, option):
         bound = stack.enter_context(socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP))
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         bound.bind((host, port))
@@ -78,7 +78,7 @@ def _certificate(settings: ServiceSettings) -> tuple[bytes, bytes] | None:
 
 
 @contextlib.contextmanager
-def explained(host: str, port: int, option: str) -> Iterator[None]:
+def port_errors(host: str, port: int, option: str) -> Iterator[None]:
     try:
         yield
     except OSError as problem:

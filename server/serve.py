@@ -17,12 +17,10 @@ import uvicorn
 
 from ..client.vehicle.recording import Recorder
 from ..client.wire import TOKEN_VARIABLE
-from ..runtime.bundle import Bundle
-from ..runtime.choice import choose_engine
 from ..runtime.errors import EngineError, SteerlineError
 from ..runtime.hardware import usable_cores
 from ..runtime.pilot import Pilot
-from .doors import Doors, claim_doors, explained
+from .doors import Doors, claim_doors, port_errors
 from .local.server import local_server
 from .operations.watch import Watch, summary
 from .rest.app import create_app
@@ -55,7 +53,7 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda ur
         core = Core(load(), watch, warm_up=settings.warm_up and usable_cores() > 1)
         watch.serving(core.model)
         server = uvicorn.Server(rest_settings(settings, core, watch, token))
-        with explained(settings.host, settings.port, "--port"):
+        with port_errors(settings.host, settings.port, "--port"):
             doors.rest.listen()
         stack.enter_context(local_server(doors.local, core, token))
         stack.enter_context(doors.grpc.serving(core, GRACE))
@@ -83,12 +81,11 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None] = lambda ur
 
 
 def _load(settings: ServiceSettings, doors: Doors, instance: str) -> Model:
-    bundle = Bundle.open(settings.bundle, settings.options)
-    pilot = Pilot(bundle, choose_engine(bundle), channels="rgb")
+    pilot = Pilot.load(settings.bundle, channels="rgb", options=settings.options)
     description = describe(
         pilot, instance=instance, grpc_port=doors.grpc.port, local_socket=doors.local.name
     )
-    return Model(pilot, description, bundle.typical_view())
+    return Model(pilot, description, pilot.training_view())
 
 
 def _swap_on_request(

@@ -79,9 +79,8 @@ def _samples(road: Road) -> list[int]:
     """From the sharpest right bend to the sharpest left, of frames that have road ahead of them."""
     room = road.ends[road.stretch_index] - road.distances
     frames = np.flatnonzero(room >= min(_REACH * road.vehicle.scale, room.max() / 2))
-    zeros = np.zeros(len(frames))
     bends = road.pursuit_curvature(
-        Placement(road.distances[frames], zeros, zeros), max(room[frames].min() / 2, 0.01)
+        Placement.on_path(road.distances[frames]), max(room[frames].min() / 2, 0.01)
     )
     places = (np.linspace(0.01, 0.99, ROWS * COLUMNS) * len(frames)).astype(int)
     return sorted(set(frames[np.argsort(bends)[places]].tolist()))

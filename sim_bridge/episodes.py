@@ -73,7 +73,9 @@ def seeded_starts(
             f"{count:,} episodes of {rules.steps:,} steps cannot be driven. "
             f"Ask for at least one episode, and at most {MAX_STEPS:,} steps in all."
         )
-    lengths = (road.ends - road.starts) * (True if stretches is None else stretches)
+    lengths = road.ends - road.starts
+    if stretches is not None:
+        lengths = np.where(stretches, lengths, 0.0)
     needed = rules.road_needed(road.vehicle)
     room = np.maximum(lengths - needed, 0)
     if not room.any():

@@ -21,6 +21,10 @@ class Placement(NamedTuple):
     lateral_offset: Floats  # positive is left
     heading_error: Floats  # positive is left
 
+    @classmethod
+    def on_path(cls, distances: Floats) -> "Placement":
+        return cls(distances, *np.zeros((2, len(distances))))
+
     def take(self, cars: Indices | slice) -> "Placement":
         return Placement(self.distance[cars], self.lateral_offset[cars], self.heading_error[cars])
 

@@ -25,6 +25,10 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     distinct_metres: float
     steps: int
 
+    @property
+    def crashes_mostly(self) -> bool:
+        return 2 * self.crashes > self.episodes
+
 
 class Unfamiliar(msgspec.Struct, frozen=True):
     """How well that status foretold the crashes."""

@@ -1,30 +1,12 @@
 """Which picture of a video is which frame. A recorder leaves a gap for a frame that it dropped."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
-import av
 import numpy as np
-from av.container import InputContainer
 
 from ..runtime.arrays import Floats, Indices
-from ..runtime.errors import TraceError
 from ..runtime.pacing import OVERDUE
-
-
-@contextlib.contextmanager
-def open_avi(path: Path) -> Iterator[InputContainer]:
-    try:
-        # A file object and a fixed format: a playlist saved as .avi must not be followed.
-        with path.open("rb") as file, av.open(file, "r", format="avi") as container:
-            if not container.streams.video:
-                raise TraceError(f"{path} holds no video. Copy it again.")
-            yield container
-    except av.FFmpegError as problem:
-        raise TraceError(
-            f"{path} cannot be decoded as AVI: {problem.strerror}. Copy it again."
-        ) from None
+from .containers import open_video
 
 
 def frames_elapsed(stamps: Indices) -> Indices:
@@ -36,7 +18,7 @@ def frames_elapsed(stamps: Indices) -> Indices:
 
 def read_stamps(path: Path) -> tuple[Indices, int]:
     """Each packet's timestamp, and how many packets late the decoder gives their pictures."""
-    with open_avi(path) as container:
+    with open_video(path) as container:
         stream = container.streams.video[0]
         stamps = [entry.timestamp for entry in stream.index_entries]
         if not (stamps and 0 < stream.frames <= stamps[-1] + 1):  # it was never given an index

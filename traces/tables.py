@@ -60,6 +60,14 @@ def _spaces_tell_commas_apart(sample: Sequence[str]) -> bool:
     return bool(bare) and all(re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", cell) for cell in bare)
 
 
+def check_width(path: Path, line: int, row: Sequence[str], width: int) -> None:
+    if any(cell.strip() for cell in row[width:]):
+        raise TraceError(
+            f"{path}, line {line}: there are {len(row)} columns, not {width}. "
+            "Use decimal points, or separate the columns with semicolons."
+        )
+
+
 def parse_number(cell: str) -> float:
     """The cell's value, or NaN if it has none."""
     try:
@@ -92,11 +100,7 @@ def read_series(path: Path, layout: Sequence[str], column: str) -> tuple[Floats,
                     f"{path}, line {unknown_header}: this header does not name both time and "
                     f"{column}. Name the columns {', '.join(layout)}, in seconds, m/s and rad/s."
                 )
-        if any(cell.strip() for cell in row[width:]):
-            raise TraceError(
-                f"{path}, line {line}: there are {len(row)} columns, not {width}. "
-                "Use decimal points, or separate the columns with semicolons."
-            )
+        check_width(path, line, row, width)
         for name, place, into in zip(wanted, places, (times, values), strict=True):
             cell = row[place] if place < len(row) else ""
             number = parse_number(cell)

@@ -11,13 +11,14 @@ from av.container import InputContainer
 from ..runtime.arrays import Indices, Pixels
 from ..runtime.errors import FrameError, TraceError
 from ..runtime.preprocess import check_frame_size
-from .avi import open_avi, picture_numbers, read_stamps
+from .avi import picture_numbers, read_stamps
+from .containers import open_video
 from .trace import FRAMES_FILE, PARAMS_FILE, VIDEO_FILE, Trace
 
 
 def check_video_whole(trace: Trace) -> None:
     """A reader skips over damage, which would pair every later frame with the wrong steering."""
-    with open_avi(trace.folder / VIDEO_FILE) as container:
+    with open_video(trace.folder / VIDEO_FILE) as container:
         declared = container.streams.video[0].frames
         # By timestamp, not by count: a recorder writes an empty chunk for a frame that it dropped.
         stamps = (packet.dts for packet in container.demux(video=0) if not packet.is_corrupt)
@@ -40,7 +41,7 @@ def read_frames(trace: Trace, numbers: Indices) -> Iterator[Pixels]:
             f"frame {numbers[-1]}. Copy the video again, or delete the later rows."
         )
     wanted, delivered = np.maximum(np.searchsorted(held, numbers, side="right") - 1, 0), 0
-    with open_avi(path) as container:
+    with open_video(path) as container:
         converter = av.video.reformatter.VideoReformatter()
         place = -1
         packets = container.demux(video=0) if delay else _from_key_frame(container, int(wanted[0]))

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from torch.utils.tensorboard import SummaryWriter
 
 from ..runtime.figures import saved_figure
-from ..runtime.storage import staged_file
+from ..runtime.storage import write_csv
 from .run import Losses
 
 TABLE_FILE = "loss.csv"
@@ -31,18 +32,16 @@ class LossBoard:
         self._writer.add_scalar("loss/validation", losses.validation, losses.step)
         self._writer.flush()
 
-    def __enter__(self) -> "LossBoard":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._writer.close()
 
 
 def write_curves(folder: Path, title: str, history: Sequence[Losses]) -> None:
-    rows = [f"{losses.step},{losses.training:.6g},{losses.validation:.6g}" for losses in history]
-    with staged_file(folder / TABLE_FILE) as partial:
-        partial.write_text("\n".join(["step,training_mse,validation_mse", *rows, ""]))
-
+    rows = [
+        {"step": step, "training_mse": f"{training:.6g}", "validation_mse": f"{validation:.6g}"}
+        for step, training, validation in map(msgspec.structs.astuple, history)
+    ]
+    write_csv(folder / TABLE_FILE, rows)
     with saved_figure(folder / PICTURE_FILE, 6.4, 3.6, dpi=120) as figure:
         axes = figure.subplots()
         steps = [losses.step for losses in history]

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import contextlib
 import logging
 import math
 import time
@@ -124,7 +125,7 @@ def _fit(
     with (
         tuned_for_training(),
         shared_cores() as fit_threads,
-        LossBoard(run.folder, history) as board,
+        contextlib.closing(LossBoard(run.folder, history)) as board,
     ):
         for start in range(first, recipe.steps, gap):
             end = min(start + gap, recipe.steps)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..runtime.errors import SettingError, check_choices, check_positive, no_such
+from ..runtime.errors import MALFORMED, SettingError, check_choices, check_positive, no_such
 from .appearance import LOOKS
 
 PAPER_RATE = 1e-3
@@ -108,7 +108,7 @@ def stated_in(name: str | Path) -> dict[str, Any]:
         return {"name": name}
     try:
         return dict(msgspec.toml.decode(Path(name).read_text("utf-8-sig")))
-    except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+    except MALFORMED as problem:
         raise SettingError(f"{name} is not TOML in UTF-8: {problem}. Mend it.") from None
 
 

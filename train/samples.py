@@ -36,10 +36,7 @@ class Samples:
                 f"No stretch of road is {self._look_ahead:g} m long. Use longer drives."
             )
         self._spacing = np.diff(road.distances, append=road.distances[-1]) * labelled
-        zeros = np.zeros(len(road.distances))
-        bends = np.abs(
-            road.pursuit_curvature(Placement(road.distances, zeros, zeros), self._look_ahead)
-        )
+        bends = np.abs(road.pursuit_curvature(Placement.on_path(road.distances), self._look_ahead))
         # By distance and not by frame, or slow driving would count for more.
         self._even = np.cumsum(self._spacing)
         typical_bend = max(float(bends[labelled].mean()), 1e-6)
@@ -73,7 +70,7 @@ class Samples:
         frames = self.road.nearest_frames(
             self.placements(200, np.random.default_rng(0), training=False).distance
         )
-        placed = Placement(self.road.distances[frames], *np.zeros((2, len(frames))))
+        placed = Placement.on_path(self.road.distances[frames])
         bends = np.abs(self.road.pursuit_curvature(placed, 2 * self._look_ahead))
         views = self.synthesis.views(placed.take(np.argsort(bends)[:20]))
         return np.asarray(views[np.abs(views - views.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()])
@@ -90,7 +87,7 @@ class Samples:
         recipe = self._recipe
         random = np.random.default_rng([recipe.seed, step])
         placement, labels = self.examples(recipe.batch_size, random)
-        mirrored = random.random(recipe.batch_size) < 0.5 * recipe.mirror
+        mirrored = random.random(recipe.batch_size) < (0.5 if recipe.mirror else 0.0)
         strength = recipe.colour_jitter
         jitter = Jitter.draw(recipe.batch_size, strength, random) if strength else None
         warps = self.synthesis.warps(placement, mirrored)

@@ -12,7 +12,7 @@ from ..runtime.errors import DivergedError, RunError
 from ..runtime.figures import saved_figure
 from ..runtime.jobs import claimed_job
 from ..runtime.progress import Progress, silent
-from ..runtime.storage import staged_file
+from ..runtime.storage import write_csv
 from ..traces import Places, as_paths
 from .loop import train
 from .models import find_architecture
@@ -86,7 +86,7 @@ def sweep(
 
     def search(stage: int, settings: Iterable[tuple[float, float, float]]) -> None:
         trials.extend(where.each([partial(attempt, stage, *each) for each in settings]))
-        _write_table(folder / TABLE_FILE, trials)
+        write_csv(folder / TABLE_FILE, list(map(_cells, trials)))
 
     with claimed_job(folder / SETTINGS_FILE, _Settings(architecture=name, recipe=recipe)):
         search(1, ((rate, *REGULARISERS[0]) for rate in LEARNING_RATES))
@@ -115,14 +115,10 @@ def final_loss(
         return None
 
 
-def _write_table(path: Path, trials: Sequence[Trial]) -> None:
-    rows = [
-        f"{t.stage},{t.learning_rate:g},{t.weight_decay:g},{t.dropout:g},"
-        f"{'diverged' if t.validation_loss is None else format(t.validation_loss, '.6g')},{Path(t.run).name}"
-        for t in trials
-    ]
-    with staged_file(path) as staged:
-        staged.write_text("\n".join([",".join(Trial.__struct_fields__), *rows, ""]))
+def _cells(trial: Trial) -> dict[str, object]:
+    loss = "diverged" if trial.validation_loss is None else f"{trial.validation_loss:.6g}"
+    settings = {name: f"{getattr(trial, name):g}" for name in trial.__struct_fields__[:4]}
+    return {**settings, "validation_loss": loss, "run": Path(trial.run).name}
 
 
 def _draw_box(path: Path, name: str, trials: Sequence[Trial]) -> None:

@@ -56,15 +56,8 @@ class TaughtSamples(Samples):
         )
         starts = seeded_starts(self.road, _CARS, rules, recipe.seed + step)
         driven = run_episodes(FastSimulator(self.road, self.synthesis), student, starts, rules)
-        visited = Placement(
-            *np.concatenate(
-                [
-                    driven.placement(car, np.flatnonzero(np.isfinite(driven.distances[car])))
-                    for car in range(_CARS)
-                ],
-                axis=1,
-            )
-        )
+        paths = [driven.placement(car, np.arange(n)) for car, n in enumerate(driven.steps_driven)]
+        visited = Placement(*np.concatenate(paths, axis=1))
         chosen = np.random.default_rng([recipe.seed, step]).permutation(len(visited.distance))
         visited = visited.take(chosen[:_DRIVEN_VIEWS])
         self._driven = visited, self._ask(visited)

@@ -69,7 +69,7 @@ def drive_degraded(
 
     first = drive_by(rules=rules, progress=progress)
     clean, found = first.result, {}
-    if 2 * clean.crashes > clean.episodes:
+    if clean.crashes_mostly:
         raise SteerlineError(
             f"{clean.crashes} of {clean.episodes} episodes crash on the clean picture, so there is "
             "nothing left to break. Use a bundle that drives this road."

@@ -56,14 +56,14 @@ def find_delay_limit(drive_with: Callable[[int], DriveResult]) -> DelayLimit:
     """Raises the delay until most episodes crash, then narrows down where the first extra one does."""
     results = {0: drive_with(0)}
     undelayed = results[0]
-    if 2 * undelayed.crashes > undelayed.episodes:
+    if undelayed.crashes_mostly:
         raise SteerlineError(
             f"{undelayed.crashes} of {undelayed.episodes} episodes crash with no delay, so there is no "
             "limit to find. Use a lower --speed or --steering-lag-ms, or a bundle that drives this road."
         )
     for delay in range(COARSE_MS, LONGEST_MS + 1, COARSE_MS):
         results[delay] = drive_with(delay)
-        if 2 * results[delay].crashes > undelayed.episodes:
+        if results[delay].crashes_mostly:
             break
     bad = next((delay for delay, each in results.items() if each.crashes > undelayed.crashes), None)
     if bad is not None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from ...runtime.choice import usable_engine
 from ...runtime.engines import ENGINES
 from ...runtime.errors import EngineError, SteerlineError
 from ...runtime.jobs import check_same_job, claimed_job
@@ -28,7 +29,7 @@ from . import tasks
 from .estimate import Estimate, estimate_work
 from .figures import SAMPLES_FILE, draw_samples
 from .protocol import Protocol, kind_of
-from .report import write_report
+from .report import write_study
 from .results import SETTINGS_FILE, Results, Row, Search, Settings, StudyFolder, read
 from .traces import StudyTraces, generate_drives
 
@@ -69,10 +70,10 @@ def conduct(
                 for unit in units:
                     unit.attempt(partial(unit.time, progress))
                 failures += [unit.architecture.name for unit in units if unit.failed]
-                write_report(folder.results(settings), folder.path)
+                write_study(folder.results(settings), folder.path)
         results = folder.results(settings)
         if not lacking:
-            write_report(results, folder.path)
+            write_study(results, folder.path)
     if failures:
         raise SteerlineError(
             f"There is no whole row for {', '.join(failures)}; the reasons are above. Whatever "
@@ -100,9 +101,7 @@ def estimate(
 
 
 def _check_engine(protocol: Protocol) -> None:
-    engine = ENGINES[protocol.engine]
-    if obstacle := engine.obstacle():
-        raise EngineError(obstacle)
+    engine = usable_engine(protocol.engine)
     if protocol.precision not in (None, *engine.precisions()):
         raise EngineError(
             f"{engine.name} cannot run {protocol.precision} here. "

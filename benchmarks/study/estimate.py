@@ -76,7 +76,7 @@ def estimate_work(
     for architecture in architectures:
         size = _work(architecture, recipe) / yardstick
         searches = protocol.searches(architecture.name) and not folder.search(architecture)
-        runs = TRIALS * searches + bool(protocol.learning_rates)
+        runs = (TRIALS if searches else 0) + (1 if protocol.learning_rates else 0)
         training += runs * recipe.steps * step * size
         driving += view * size * (gated + (gated + driven) * _INT8_SHARE)
         driving += driven * _SECONDS_PER_STEP + conditions * _SECONDS_PER_SERVICE

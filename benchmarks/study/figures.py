@@ -33,7 +33,7 @@ def draw_samples(drives: StudyTraces, path: Path, progress: Progress) -> None:
         for axes, (condition, traces) in zip(rows, drives.test.items(), strict=True):
             road = Road([trace.seen_by(camera) for trace in traces])
             frames = (np.arange(_SAMPLES) + 0.5) / _SAMPLES * len(road.distances)
-            placed = Placement(road.distances[frames.astype(int)], *np.zeros((2, _SAMPLES)))
+            placed = Placement.on_path(road.distances[frames.astype(int)])
             views = ViewSynthesis(road, progress).views(placed)
             axes.imshow(
                 np.hstack(

@@ -1,10 +1,9 @@
 """A study's table as CSV, and its page."""
 
 import base64
-import csv
 from pathlib import Path
 
-from ...runtime.storage import staged_file
+from ...runtime.storage import write_csv
 from ..pages import write_page
 from ..peers.rivals import USUAL
 from . import figures
@@ -15,11 +14,11 @@ from .results import Results
 REPORT_FILE, TABLE_FILE, LATENCY_FILE = "report.html", "table.csv", "latency.csv"
 
 
-def write_report(results: Results, folder: Path) -> None:
+def write_study(results: Results, folder: Path) -> None:
     """The table depends on no clock, so the same study gives the same file."""
     models = standings(results)
-    _write_csv(folder / TABLE_FILE, [_scores(each, results) for each in models])
-    _write_csv(folder / LATENCY_FILE, [_timing(each) for each in models if each.row.latency])
+    write_csv(folder / TABLE_FILE, [_scores(each, results) for each in models])
+    write_csv(folder / LATENCY_FILE, [_timing(each) for each in models if each.row.latency])
     abroad = [each for each in models if each.unseen_episodes]
     pictures = {"samples": folder / figures.SAMPLES_FILE}
     if abroad:
@@ -108,11 +107,3 @@ def _timing(model: Standing) -> dict[str, object]:
         "frames": timed.frames,
         "machine": timed.hardware,
     }
-
-
-def _write_csv(path: Path, rows: list[dict[str, object]]) -> None:
-    with staged_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        columns = list(dict.fromkeys(name for row in rows for name in row))
-        table = csv.DictWriter(file, columns, lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)

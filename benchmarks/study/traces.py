@@ -1,6 +1,5 @@
 """A study's traces: FOLDER/train/CONDITION and FOLDER/test/CONDITION, the user's or generated."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import msgspec
 from ...runtime.camera import Vehicle
 from ...runtime.errors import TraceError
 from ...runtime.progress import Progress
+from ...runtime.storage import digest_of
 from ...sim_bridge import EpisodeRules, Road, seeded_starts
 from ...sim_bridge.repeats import landmarks_of, showing
 from ...traces import Trace, find_traces
@@ -108,8 +108,7 @@ def _identity(trace: Trace) -> str:
         for name, value in msgspec.structs.asdict(trace.vehicle).items()
         if name in _ALWAYS_HASHED or value != usual[name]
     }
-    rig = hashlib.sha256(msgspec.json.encode([trace.camera, vehicle])).hexdigest()
-    return f"{trace.fingerprint}-{rig[:12]}"
+    return f"{trace.fingerprint}-{digest_of([trace.camera, vehicle], 12)}"
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:

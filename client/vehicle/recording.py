@@ -24,7 +24,7 @@ from ...runtime.arrays import Pixels
 from ...runtime.camera import VIEW_SHAPE
 from ...runtime.command import Command, FrameInfo
 from ...runtime.driver import Deployment
-from ...runtime.errors import FrameError, RecordingError
+from ...runtime.errors import MALFORMED, FrameError, RecordingError
 from ...runtime.pictures import decode_picture, to_png
 
 RECORDING_FORMAT = 1
@@ -266,5 +266,5 @@ def _frames(path: Path, file: BinaryIO) -> Iterator[RecordedFrame]:
                     message.log_time, deployment, view, step.frame, step.command, step.client
                 )
                 view = None
-    except (msgspec.DecodeError, UnicodeDecodeError, FrameError) as problem:
+    except (FrameError, *MALFORMED) as problem:
         raise RecordingError(f"{path} is not a Steerline recording: {problem}.") from None

@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from ...runtime.driver import Clock
-from ...runtime.errors import SourceError
+from ...runtime.errors import MALFORMED, SourceError
 from ...runtime.limits import MAX_SPEED, STANDING_SPEED
-from ..wire import MALFORMED
 from .outlets import udp_address
 
 MAX_SPEED_AGE = 0.25  # s

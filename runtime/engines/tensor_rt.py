@@ -5,7 +5,6 @@ Both report failure by returning False or None, and the reason only to their log
 
 import collections
 import functools
-import hashlib
 import importlib
 import logging
 import math
@@ -14,14 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-
 from ..arrays import Outputs, Pixels
 from ..bundle import Bundle
 from ..camera import VIEW_SHAPE
 from ..errors import EngineError, SettingError
 from ..manifest import Precision
-from ..storage import cache_folder, checksum, remember
+from ..storage import cache_folder, checksum, digest_of, remember
 from .base import Engine, EngineSpec
 from .cuda import CudaStep, Gpu, find_gpu
 
@@ -89,8 +86,8 @@ class TensorRtEngine(Engine):
 
     @classmethod
     def cache_path(cls, model: Path, batch: int, gpu: Gpu | str) -> Path:
-        key = msgspec.json.encode([checksum(model), batch, gpu, cls.name, cls.version()])
-        return cache_folder("tensorrt") / f"{hashlib.sha256(key).hexdigest()[:32]}.engine"
+        key = digest_of([checksum(model), batch, gpu, cls.name, cls.version()])
+        return cache_folder("tensorrt") / f"{key}.engine"
 
     @classmethod
     def version(cls) -> str:

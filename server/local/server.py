@@ -12,7 +12,7 @@ import msgspec
 
 from ...client import wire
 from ...client.transports.local import receive, send
-from ...runtime.errors import SteerlineError
+from ...runtime.errors import MALFORMED, SteerlineError
 from ..operations.guard import TOKEN_NEEDED, token_matches
 from ..scheduling.core import Core
 
@@ -40,7 +40,7 @@ def converse(connection: socket.socket, core: Core, token: str) -> None:
                     any(arrivals.poll(1000 * wait) for wait in core.waits(job))
                 except SteerlineError as problem:
                     reply(wire.BatchReply(error=str(problem)))
-        except wire.MALFORMED as problem:
+        except MALFORMED as problem:
             reply(wire.BatchReply(error=f"The message is malformed: {problem}."))
 
 

@@ -11,7 +11,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from ...client import wire
-from ...runtime.errors import EngineError, FrameError
+from ...runtime.errors import MALFORMED, EngineError, FrameError
 from ..scheduling.core import BusyError, Core
 from . import grpc_schema as schema
 from . import model
@@ -24,7 +24,7 @@ _CODES = (
     (EngineError, grpc.StatusCode.INTERNAL),
     (Exception, grpc.StatusCode.INVALID_ARGUMENT),
 )
-_REFUSALS = (FrameError, BusyError, EngineError, DecodeError, *wire.MALFORMED)
+_REFUSALS = (FrameError, BusyError, EngineError, DecodeError, *MALFORMED)
 _INFER_RESPONSE = schema.MESSAGES["ModelInferResponse"]
 _Admitted = tuple[str, model.Inference | Exception]  # with the request's id
 

@@ -32,7 +32,8 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: Any) -> None:  # its type differs between versions of Uvicorn
-        self._head_bytes += len(data) * self._in_head
+        if self._in_head:
+            self._head_bytes += len(data)
         self._unfinished = True
         super().data_received(data)
         if self._head_bytes > MAX_HEAD_BYTES or len(self.pipeline) > MAX_PIPELINED:

@@ -10,13 +10,12 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from ...client import wire
-from ...runtime.errors import EngineError, FrameError
+from ...runtime.errors import MALFORMED, EngineError, FrameError
 from ..operations.guard import refusal
 from ..scheduling.core import BusyError
 from .limits import MAX_CONNECTIONS
 
-REFUSALS = (HTTPException, FrameError, BusyError, EngineError, *wire.MALFORMED)
+REFUSALS = (HTTPException, FrameError, BusyError, EngineError, *MALFORMED)
 REFUSAL_SCHEMA: dict[int | str, dict[str, Any]] = {
     status: {"description": 'Refused: {"error": "the cause and the cure"}'}
     for status in ("4XX", "503")

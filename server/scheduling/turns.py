@@ -21,7 +21,7 @@ class Turns:
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._taken = False
+        self.taken = False
         self._waiting: list[tuple[float, int, threading.Lock]] = []
         self._order = itertools.count()
 
@@ -29,14 +29,10 @@ class Turns:
     def waiting(self) -> int:
         return len(self._waiting)
 
-    @property
-    def taken(self) -> bool:
-        return self._taken
-
     def acquire(self, rank: float) -> None:
         with self._guard:
-            if not self._taken:
-                self._taken = True
+            if not self.taken:
+                self.taken = True
                 return
             called = threading.Lock()
             called.acquire()
@@ -48,7 +44,7 @@ class Turns:
             if self._waiting:
                 heapq.heappop(self._waiting)[2].release()
             else:
-                self._taken = False
+                self.taken = False
 
 
 @dataclass(slots=True)

@@ -25,6 +25,7 @@ def targets(bundle):
     from steerline.client.vehicle.speeds import parse_speed
     from steerline.runtime import Pilot, ServiceError, preprocess
     from steerline.runtime.command import FrameInfo
+    from steerline.runtime.errors import MALFORMED
     from steerline.runtime.pictures import decode_picture
     from steerline.runtime.preprocess import check_frame_size
     from steerline.server.local.server import converse
@@ -44,7 +45,7 @@ def targets(bundle):
     inputs = {"image": view[None], "stream": np.array(["a"], object), "speed": np.array([8.0])}
     grpc_schema.write_tensors(inputs, message.inputs, message.raw_input_contents)
     grpc_schema.write_parameters({"faults_as_status": True}, message.parameters)
-    client_errors = (OSError, ServiceError, *wire.MALFORMED)
+    client_errors = (OSError, ServiceError, *MALFORMED)
 
     def framed(body):
         return len(body).to_bytes(4, "little") + body

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...runtime.errors import TraceError
+from ...runtime.errors import MALFORMED, TraceError
 from ..tables import bounded_lines
-from .log import BROKEN_LINE, Log, Row, of_image_files, timed
+from .log import BROKEN_LINE, Entry, Log, of_image_files, on_one_clock
 from .options import ImportOptions
 from .pictures import inside, locator, own_files
 from .table import parse_time
@@ -34,7 +34,6 @@ USUAL_RATE = 20.0
 _QUICKEST_FRAME = 0.008  # s; records closer than this were stamped when they were copied
 _COASTING = 5  # records
 _V1_RECORD = re.compile(r"record_(\d+)\.json")
-_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class _Record(msgspec.Struct):
@@ -49,13 +48,13 @@ class _Record(msgspec.Struct):
     milliseconds: float | None = None
     timestamp: str | float | None = None
 
-    def row(self) -> Row:
+    def row(self) -> Entry:
         counted = self.milliseconds if self.stamp is None else self.stamp
         time = parse_time(str(self.timestamp)) if counted is None else counted / 1000
         # While the autopilot steers, user/angle is only where the idle stick rests.
         angle = self.angle if self.mode in (None, "user") else self.pilot_angle
         speed = math.nan if self.speed is None else self.speed
-        return Row(self.index, time, math.nan if angle is None else angle, speed, self.image)
+        return Entry(self.index, time, math.nan if angle is None else angle, speed, self.image)
 
 
 class _Catalogues(msgspec.Struct):
@@ -78,7 +77,7 @@ def read(tub: Path, options: ImportOptions) -> Log:
     steps = np.diff([row.time for row in rows if math.isfinite(row.time)])
     untimed = not options.rate and not (len(steps) and np.median(steps) >= _QUICKEST_FRAME)
     rate = USUAL_RATE if untimed else options.rate
-    rows = timed(rows, tub, rate, skipped)
+    rows = on_one_clock(rows, tub, rate, skipped)
     log = of_image_files("Donkeycar tub", PRESET, rows, locator(tub), skipped)
     if untimed:
         log.notes.append(f"It has no capture times, so --rate {USUAL_RATE:g} is assumed.")
@@ -100,7 +99,7 @@ def _records(tub: Path, skipped: Counter[str]) -> Iterator[_Record]:
     for number, text in _texts(tub):
         try:
             record = msgspec.json.decode(text.decode("utf-8-sig"), type=_Record, strict=False)
-        except _MALFORMED:
+        except MALFORMED:
             skipped[BROKEN_LINE] += 1
             continue
         record.index = record.index if number is None else number
@@ -125,7 +124,7 @@ def _deleted(tub: Path) -> set[int]:
         try:
             last = path.read_text("utf-8-sig").strip().splitlines()[4]
             return msgspec.json.decode(last, type=_Catalogues).deleted_indexes
-        except (IndexError, *_MALFORMED):
+        except (IndexError, *MALFORMED):
             raise TraceError(
                 f"{path} is damaged, so the deleted records are unknown. Copy it again, or remove "
                 "it to import them all."

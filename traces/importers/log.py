@@ -40,7 +40,7 @@ class Log:
     notes: list[str] = field(default_factory=list)
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
     """One line of a log that lists its frames."""
 
     number: int  # its place, or its frame's number
@@ -50,10 +50,10 @@ class Row(NamedTuple):
     image: str
 
 
-def in_order(rows: list[Row]) -> list[Row]:
+def in_order(rows: list[Entry]) -> list[Entry]:
     """Undoes a spreadsheet's sorting, and numbers the rows: by their images where those count up."""
 
-    def steps_back(order: list[Row]) -> int:
+    def steps_back(order: list[Entry]) -> int:
         return int(np.sum(np.diff([row.time for row in order if math.isfinite(row.time)]) < 0))
 
     by_name = sorted(rows, key=lambda row: by_number(row.image))
@@ -66,7 +66,9 @@ def in_order(rows: list[Row]) -> list[Row]:
     return [row._replace(number=number) for number, row in enumerate(best)]
 
 
-def timed(rows: list[Row], source: Path, rate: float | None, skipped: Counter[str]) -> list[Row]:
+def on_one_clock(
+    rows: list[Entry], source: Path, rate: float | None, skipped: Counter[str]
+) -> list[Entry]:
     """The sound rows, on one rising clock. `rate` replaces their times."""
     listed = [row._replace(time=row.number / rate) for row in rows] if rate else rows
     sound = [row for row in listed if math.isfinite(row.time + row.steering)]
@@ -77,7 +79,7 @@ def timed(rows: list[Row], source: Path, rate: float | None, skipped: Counter[st
             f"{source}: {len(sound)} lines can be read, and {skipped[BROKEN_LINE]} cannot. Each needs a "
             "time (or give --rate), and its steering as a plain number such as -0.25, in UTF-8."
         )
-    kept, shift, restarts = list[Row](), 0.0, 0
+    kept, shift, restarts = list[Entry](), 0.0, 0
     for row in sound:
         latest = kept[-1].time if kept else -math.inf
         if row.time + shift < latest - MAX_GAP:  # a new drive, on a clock that has started again
@@ -92,7 +94,7 @@ def timed(rows: list[Row], source: Path, rate: float | None, skipped: Counter[st
     return kept
 
 
-def series(rows: list[Row]) -> tuple[Series, Series | None]:
+def series(rows: list[Entry]) -> tuple[Series, Series | None]:
     """Steering and speed. The speed may be on only some of the rows."""
     times, steering, speeds = np.array([row[1:4] for row in rows]).T
     known = np.isfinite(speeds)
@@ -102,7 +104,7 @@ def series(rows: list[Row]) -> tuple[Series, Series | None]:
 def of_image_files(
     name: str,
     preset: ImportOptions,
-    rows: list[Row],
+    rows: list[Entry],
     locate: Callable[[str], Path | None],
     skipped: Counter[str],
 ) -> Log:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..tables import bounded_lines, parse_number
-from .log import BROKEN_LINE, Log, Row, of_image_files, timed
+from .log import BROKEN_LINE, Entry, Log, of_image_files, on_one_clock
 from .options import ImportOptions
 from .pictures import locator
 from .table import parse_time, tables_in
@@ -32,18 +32,18 @@ def recognise(source: Path) -> Path | None:
 
 
 def read(table: Path, options: ImportOptions) -> Log:
-    rows, skipped = list[Row](), Counter[str]()
+    rows, skipped = list[Entry](), Counter[str]()
     for match in _lines(table):
         if match:
             image, number, angle, second, milliseconds = match.groups()
             # The milliseconds have no leading zeros: 55:39 is 55.039.
             time = parse_time(second) + int(milliseconds) / 1000 if second else math.nan
-            rows.append(Row(int(number), time, parse_number(angle), math.nan, image))
+            rows.append(Entry(int(number), time, parse_number(angle), math.nan, image))
         elif rows:
             skipped[BROKEN_LINE] += 1
     rows.sort()
     untimed = not options.rate and all(math.isnan(row.time) for row in rows)
-    rows = timed(rows, table, USUAL_RATE if untimed else options.rate, skipped)
+    rows = on_one_clock(rows, table, USUAL_RATE if untimed else options.rate, skipped)
     log = of_image_files("SullyChen", PRESET, rows, locator(table.parent), skipped)
     if untimed:
         log.notes.append(f"It has no times, so --rate {USUAL_RATE:g} is assumed.")

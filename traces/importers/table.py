@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ...runtime.errors import SettingError, TraceError
-from ..tables import parse_number, read_rows
-from .log import Row, in_order
+from ..tables import check_width, parse_number, read_rows
+from .log import Entry, in_order
 from .options import TIME_UNITS, ImportOptions
 from .pictures import IMAGE_SUFFIXES, own_files
 
@@ -119,7 +119,7 @@ class Table:
             )
         return found[0] if found else None
 
-    def rows(self) -> tuple[list[Row], str]:
+    def rows(self) -> tuple[list[Entry], str]:
         """Every row, broken ones included, with times in seconds; and the times' units."""
         rows = in_order(list(self._read()))
         if self._options.rate or not self.has("time"):
@@ -140,18 +140,16 @@ class Table:
         size = TIME_UNITS[units or fitting[0]]
         return [row._replace(time=row.time * size) for row in rows], units or fitting[0]
 
-    def _read(self) -> Iterator[Row]:
+    def _read(self) -> Iterator[Entry]:
         body = (
             (line, row) for line, row in read_rows(self.path, "replace") if line >= self._first_line
         )
         for number, (line, row) in enumerate(body):
-            if any(row[self._width :]):
-                raise TraceError(
-                    f"{self.path}, line {line}: there are {len(row)} columns, not {self._width}. "
-                    "Use decimal points, or separate the columns with semicolons."
-                )
+            check_width(self.path, line, row, self._width)
             time, image, steering, speed = (
                 "" if place is None or place >= len(row) else row[place].strip()
                 for place in self._places.values()
             )
-            yield Row(number, parse_time(time), parse_number(steering), parse_number(speed), image)
+            yield Entry(
+                number, parse_time(time), parse_number(steering), parse_number(speed), image
+            )

@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...runtime.errors import TraceError
-from ..tables import parse_number, read_rows
-from .log import Log, Row, in_order, of_image_files, timed
+from ..tables import check_width, parse_number, read_rows
+from .log import Entry, Log, in_order, of_image_files, on_one_clock
 from .options import ImportOptions
 from .pictures import locator
 from .table import tables_in
@@ -39,26 +38,23 @@ def recognise(source: Path) -> Path | None:
 
 def read(table: Path, options: ImportOptions) -> Log:
     skipped: Counter[str] = Counter()
-    rows = timed(in_order(list(_rows(table))), table, options.rate, skipped)
+    rows = on_one_clock(in_order(list(_rows(table))), table, options.rate, skipped)
     return of_image_files("Udacity simulator", PRESET, rows, locator(table.parent), skipped)
 
 
-def _rows(table: Path) -> Iterator[Row]:
+def _rows(table: Path) -> Iterator[Entry]:
     columns, number = list(_COLUMNS), 0
     for line, cells in read_rows(table, "replace"):
         if not number and not any(map(_IMAGE.search, cells)):  # a title, or the header
             names = [cell.strip().lower() for cell in cells]
             columns = names if {"center", "steering", "speed"} <= set(names) else columns
             continue
-        if any(cells[len(columns) :]) and sum(".jpg" in cell for cell in cells) <= 3:
-            raise TraceError(
-                f"{table}, line {line}: there are {len(cells)} columns, not {len(columns)}. "
-                "Use decimal points, or separate the columns with semicolons."
-            )
+        if sum(".jpg" in cell for cell in cells) <= 3:
+            check_width(table, line, cells, len(columns))
         named = dict(zip(columns, cells, strict=False))
         image = named.get("center", "")
         steering, speed = (parse_number(named.get(name, "")) for name in ("steering", "speed"))
-        yield Row(number, _time(image), steering, speed, image)
+        yield Entry(number, _time(image), steering, speed, image)
         number += 1
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
 
 from ...runtime.arrays import Pixels
 from ...runtime.errors import SettingError, TraceError
 from ..avi import counts_drops, frames_elapsed, picture_stamps
-from .log import Log, Row, of_image_files, series, timed
+from ..containers import open_video
+from .log import Entry, Log, of_image_files, on_one_clock, series
 from .options import TIME_UNITS, ImportOptions
 from .pictures import IMAGE_SUFFIXES, last_number, locator, own_files, subfolders
 from .table import Table, is_image, tables_in
@@ -30,8 +30,6 @@ _VIDEO_SUFFIXES = (
     ".h264",
     ".mjpeg",
 )
-# Only real containers: a playlist would lead to other files, or to the network.
-_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpegts,h264,hevc,mjpeg"}
 
 
 def _with_suffix(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -80,7 +78,7 @@ def read(source: Path, options: ImportOptions) -> Log:
 
 
 def _of_images(
-    folder: Path, table: Table, rows: list[Row], options: ImportOptions, skipped: Counter[str]
+    folder: Path, table: Table, rows: list[Entry], options: ImportOptions, skipped: Counter[str]
 ) -> Log:
     if not (table.has("time") or options.rate):
         raise SettingError(f"{table.path} has no times. Give --rate, or --time-column.")
@@ -112,27 +110,13 @@ def _of_images(
                 f"{table.path} has {len(rows)} rows for {len(names)} images. Add a column that "
                 "names each row's image."
             )
-    rows = timed(rows, table.path, options.rate, skipped)
+    rows = on_one_clock(rows, table.path, options.rate, skipped)
     return of_image_files("images with a CSV", ImportOptions(), rows, locator(folder), skipped)
-
-
-@contextlib.contextmanager
-def _opened(video: Path) -> Iterator[InputContainer]:
-    try:
-        with (
-            video.open("rb") as file,
-            av.open(file, "r", container_options=_CONTAINERS) as container,
-        ):
-            if not container.streams.video:
-                raise TraceError(f"{video} holds no video. Copy it again.")
-            yield container
-    except av.FFmpegError as problem:
-        raise TraceError(f"{video} cannot be decoded: {problem.strerror}. Copy it again.") from None
 
 
 def _stamps(video: Path) -> tuple[list[int], float]:
     """Each frame's timestamp, and the seconds in one tick. No stamps in a bare stream."""
-    with _opened(video) as container:
+    with open_video(video, None) as container:
         stream = container.streams.video[0]
         packets = [(each.pts, each.dts) for each in container.demux(stream) if each.size]
         stamps = [shown for shown, _ in packets]
@@ -144,7 +128,7 @@ def _stamps(video: Path) -> tuple[list[int], float]:
         return sorted(stamp or 0 for stamp in stamps), float(stream.time_base)
 
 
-def _frame_numbers(stamps: list[int], rows: list[Row]) -> tuple[list[int], list[str]]:
+def _frame_numbers(stamps: list[int], rows: list[Entry]) -> tuple[list[int], list[str]]:
     """Each picture's number in the table, which may or may not count dropped frames; and a note."""
     kept, elapsed = list(range(len(stamps))), frames_elapsed(np.array(stamps))
     if not kept or elapsed[-1] == kept[-1]:
@@ -169,7 +153,7 @@ def _frame_numbers(stamps: list[int], rows: list[Row]) -> tuple[list[int], list[
 def _of_video(
     video: Path,
     table: Table,
-    rows: list[Row],
+    rows: list[Entry],
     options: ImportOptions,
     time_unit: float,
     skipped: Counter[str],
@@ -200,10 +184,10 @@ def _of_video(
         skipped["rows with no frame"] += len(rows) - len(listed)
         if not table.has("time"):
             listed = [row._replace(time=elapsed[row.number]) for row in listed]
-        rows = timed(listed, table.path, options.rate, skipped)
+        rows = on_one_clock(listed, table.path, options.rate, skipped)
         times = {row.number: row.time for row in rows}
     elif options.video_start is not None:
-        rows = timed(rows, table.path, None, skipped)
+        rows = on_one_clock(rows, table.path, None, skipped)
         start = options.video_start * time_unit
         times = {number: start + seconds for number, seconds in elapsed.items()}
     else:
@@ -229,7 +213,7 @@ def _frames(
 ) -> Iterator[tuple[float, Pixels | None]]:
     """By timestamp where there are any, so that a damaged frame does not shift those after it."""
     numbers, count = {stamp: number for number, stamp in enumerate(stamps)}, 0
-    with _opened(video) as container:
+    with open_video(video, None) as container:
         converter = av.video.reformatter.VideoReformatter()
         # AVI stamps frames in the order of decoding, so there only counting can be trusted.
         counted = not stamps or (
