@@ -32,7 +32,7 @@ class DefaultDeadline:
 
     def seconds(self, frames: int, period: float | None) -> float:
         """`period` is the camera's, if that is known."""
-        usual = self._answers[frames].get()
+        usual = self._answers[frames].value
         if usual is None:
             return LONGEST
         # A loop that only waits for the service has a period too, which is no camera's.
@@ -47,7 +47,7 @@ class DefaultDeadline:
         self._silences = 0
 
     def unanswered(self, frames: int) -> None:
-        if self._answers[frames].get() is None:  # not even the long wait helped
+        if self._answers[frames].value is None:  # not even the long wait helped
             self._answers[frames].add(0.0)
         self._silences += 1
         asking = self._asker is not None and (

@@ -85,7 +85,7 @@ class RemoteDriver(Driver):
         spent, default = self.stage_seconds.get("preprocess", 0.0), self._default_deadline
         if self.deadline is not None or not infos:
             return self._ask(views, infos, True, (self.deadline or 0.0) - spent)
-        started, period = time.monotonic(), self.streams.get(infos[0].stream).period.get()
+        started, period = time.monotonic(), self.streams.get(infos[0].stream).period.value
         try:
             commands = self._ask(views, infos, True, default.seconds(len(infos), period) - spent)
         except _NoAnswerError:

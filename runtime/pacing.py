@@ -33,12 +33,11 @@ class Usual:
 
     def __init__(self) -> None:
         self._latest: deque[float] = deque(maxlen=9)
+        self.value: float | None = None
 
     def add(self, value: float) -> None:
         self._latest.append(value)
-
-    def get(self) -> float | None:
-        return sorted(self._latest)[(len(self._latest) - 1) // 2] if self._latest else None
+        self.value = sorted(self._latest)[(len(self._latest) - 1) // 2]
 
 
 def rehearsal_passes(seconds: float, period: float = 1 / FRAME_RATE) -> int:

@@ -119,7 +119,7 @@ class Stream:
 
     def _turning_time(self, wheel: _Wheel, info: FrameInfo) -> float:
         """One frame's. The wheel stood still through any longer gap, and may not make up for it."""
-        gap, period = max(0.0, info.captured_at - wheel.latest_frame), self.period.get()
+        gap, period = max(0.0, info.captured_at - wheel.latest_frame), self.period.value
         if period is None:
             unbroken = self.state is not State.FAULT and gap <= self.limits.max_frame_age
             return gap if unbroken else min(gap, 1 / FRAME_RATE)
@@ -127,7 +127,7 @@ class Stream:
 
     def _learn_period(self, gap: float) -> None:
         """A camera that has been quicker does not become a slow one by pausing again and again."""
-        usual = self.period.get()
+        usual = self.period.value
         if gap > 0 and not (usual is not None and usual <= PAUSE < gap):
             self.period.add(gap)
 
