@@ -74,7 +74,7 @@ def distil(
     folders = [trace.folder for trace in teacher.traces(traces)]
     _check_drivable(teacher, test_traces, episodes)
 
-    def timed(bundle: Bundle) -> LatencyResult:
+    def latency_of(bundle: Bundle) -> LatencyResult:
         with open_target(bundle.folder, ANY_BUNDLE) as driver:
             return measure_latency(driver, progress=progress)
 
@@ -93,16 +93,16 @@ def distil(
     size = _resumed_size(out, teacher, budget_ms)
     settled = (out / RESULT_FILE).exists()
     if size is None:
-        size = _largest_within(budget_ms, teacher, timed)
+        size = _largest_within(budget_ms, teacher, latency_of)
     while True:
         _log.info("Teaching %s", STUDENTS[size])
         student = train(STUDENTS[size], folders, out, recipe, progress, teacher=teacher)
         bundle = bundle_of(student, bundle_out) or export_run(
             student, bundle_out, progress=progress
         )
-        latency = timed(bundle)
+        latency = latency_of(bundle)
         if latency.p99_ms > budget_ms:  # one noisy moment must not cost a whole training
-            latency = timed(bundle)
+            latency = latency_of(bundle)
         if latency.p99_ms <= budget_ms or size == 0 or settled:
             break
         aside = Path(tempfile.mkdtemp(prefix=f"{out.name}-{STUDENTS[size]}-", dir=out.parent))
@@ -156,7 +156,7 @@ def _resumed_size(out: Path, teacher: Run, budget_ms: float) -> int | None:
 
 
 def _largest_within(
-    budget_ms: float, teacher: Run, timed: Callable[[Bundle], LatencyResult]
+    budget_ms: float, teacher: Run, latency_of: Callable[[Bundle], LatencyResult]
 ) -> int:
     p99: dict[str, float] = {}
 
@@ -165,7 +165,7 @@ def _largest_within(
             untrained = export_untrained(
                 name, Path(scratch, "bundle"), camera=teacher.settings.camera
             )
-            p99[name] = timed(untrained).p99_ms
+            p99[name] = latency_of(untrained).p99_ms
         _log.info("%s takes %.2f ms at p99", name, p99[name])
         return p99[name] > HEADROOM * budget_ms
 

@@ -16,6 +16,7 @@ from .options import (
     Json,
     Length,
     Plot,
+    Sim,
     Speed,
     SteeringLag,
     Target,
@@ -28,9 +29,10 @@ if TYPE_CHECKING:
 
 def delay_limit(
     target: Target,
-    traces: Traces,
+    traces: Traces = [],  # noqa: B006  (never changed)
     episodes: Annotated[int, Option(help="At each delay.")] = 100,
     plot: Plot = Path("delay-limit.png"),
+    sim: Sim = "fast",
     held_out: HeldOut = False,
     exact: Exact = False,
     length: Length = None,
@@ -53,7 +55,14 @@ def delay_limit(
         vehicle = driver.deployment.manifest.vehicle
         rules = EpisodeRules.of(vehicle, length=length, speed=speed, disturbances=lag)
         drive_by = functools.partial(
-            drive, driver, traces, episodes=episodes, seed=seed, held_out=held_out, exact=exact
+            drive,
+            driver,
+            traces,
+            episodes=episodes,
+            seed=seed,
+            held_out=held_out,
+            exact=exact,
+            sim=sim,
         )
         limit = search_delays(drive_by, rules, progress)
     warn_if_weak(limit.undelayed)

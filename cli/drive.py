@@ -23,6 +23,7 @@ from .options import (
     HeldOut,
     Json,
     Length,
+    Sim,
     Speed,
     SteeringLag,
     Target,
@@ -44,9 +45,7 @@ def drive(
     target: Target,
     traces: Traces = [],  # noqa: B006  (never changed)
     episodes: int = 200,
-    sim: Annotated[
-        str, Option(help="fast; vista; or vista-raw, which keeps its black border.")
-    ] = "fast",
+    sim: Sim = "fast",
     held_out: HeldOut = False,
     exact: Exact = False,
     per_condition: Annotated[

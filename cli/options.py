@@ -98,6 +98,10 @@ Record = Annotated[
 RecordMegabytes = Annotated[int, Option(help="Beyond this, the oldest of the recording goes.")]
 TransportName = Annotated[str | None, Option(help="local, rest or grpc. By default the fastest.")]
 
+Sim = Annotated[
+    str,
+    Option(help="One from `steerline doctor`: fast, vista, or vista-raw with its black border."),
+]
 HeldOut = Annotated[
     bool, Option("--held-out", help="Keep to the stretches that training set aside.")
 ]

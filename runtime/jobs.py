@@ -1,6 +1,7 @@
 """A folder in which a long job keeps its settings, so that the same command resumes it."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +13,9 @@ from .errors import RunError, SteerlineError
 from .partials import try_lock
 from .storage import read_document, staged_folder, write_document
 
+_LOCK = ".lock"
 _RETRY_PAUSE = 0.2  # s
+_log = logging.getLogger(__name__)
 
 
 def check_same_job(
@@ -59,20 +62,22 @@ def claimed_job(
     else:
         with staged_folder(path.parent) as partial:
             write_document(partial / path.name, settings)
-    with path.open("r+b") as file:
-        ends = time.monotonic() + patience
+    lock = path.with_name(_LOCK)  # not the settings, which may be replaced
+    with lock.open("ab") as file:
+        ends, running = time.monotonic() + patience, f"A {path.stem} is running in {path.parent}"
         with contextlib.suppress(OSError):  # some network file systems have no locks
+            if patience and not try_lock(file):
+                _log.info("%s. Waiting up to %g s for it to end", running, patience)
             while not try_lock(file):
                 if time.monotonic() >= ends:
-                    raise RunError(
-                        f"A {path.stem} is running in {path.parent} already. Wait for it, or stop it."
-                    )
+                    raise RunError(f"{running} already. Wait for it, or stop it.")
                 time.sleep(_RETRY_PAUSE)
         try:
             yield
         except SteerlineError:
-            if list(path.parent.iterdir()) == [path]:
+            if set(path.parent.iterdir()) == {path, lock}:
                 path.unlink()
+                lock.unlink()
                 with contextlib.suppress(OSError):
                     path.parent.rmdir()
             raise

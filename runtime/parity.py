@@ -8,6 +8,7 @@ import numpy as np
 from .arrays import Floats, Outputs
 
 FLOAT32_TOLERANCE = 1e-5  # 1/m
+FLOAT32_SHARE = 2e-4  # of another output's size, as that is of a tight bend's curvature
 MAX_RMS_SHARE = 0.05
 MAX_LARGEST_SHARE = 0.25
 _NOT_FINITE = 1e9  # JSON has no infinity
@@ -16,15 +17,26 @@ _NOT_FINITE = 1e9  # JSON has no infinity
 class Output(msgspec.Struct, frozen=True):
     name: str
     shape: tuple[int, ...] = ()  # for one view, in float32
-    # For a score: how far off it may be on average. Any other has the curvature's bounds.
+    # For a score: how far off it may be on average. Otherwise each number has the curvature's bounds.
     mean_error: float | None = None
 
     def objection(self, precision: str, values: Floats, reference: Floats) -> str:
-        if self.mean_error is None:
-            objection = OutputError.between(values, reference).objection(precision)
-            return f"in {self.name}, {objection}" if objection and self != CURVATURE else objection
-        if not (error := np.abs(values - reference).mean()) <= self.mean_error:
-            return f"its {self.name} is {error:.2f} off on average, above {self.mean_error:g}"
+        if self == CURVATURE:
+            return OutputError.between(values, reference).objection(precision)
+        if self.mean_error is not None:
+            error = np.abs(values - reference).mean()
+            passed = error <= self.mean_error
+            return (
+                ""
+                if passed
+                else f"its {self.name} is {error:.2g} off on average, above {self.mean_error:g}"
+            )
+        # Number by number, or a large one's spread would hide a small one's error.
+        columns = (each.reshape(len(each), -1).T for each in (values, reference))
+        for own, expected in zip(*columns, strict=True):
+            tolerance = max(FLOAT32_TOLERANCE, FLOAT32_SHARE * float(np.abs(expected).max()))
+            if objection := OutputError.between(own, expected).objection(precision, tolerance, ""):
+                return f"in {self.name}, {objection}"
         return ""
 
 
@@ -50,12 +62,14 @@ class OutputError(msgspec.Struct, frozen=True):
         worst = max(self.rms / MAX_RMS_SHARE, self.largest / MAX_LARGEST_SHARE)
         return worst / max(self.spread, 1e-12)
 
-    def objection(self, precision: str) -> str:
+    def objection(
+        self, precision: str, tolerance: float = FLOAT32_TOLERANCE, unit: str = " 1/m"
+    ) -> str:
         """Which bound for that precision is broken, or "" if none is."""
-        if self.largest <= FLOAT32_TOLERANCE:
+        if self.largest <= tolerance:
             return ""
         if precision == "float32":
-            return f"its largest error is {self.largest:.2g} 1/m, above {FLOAT32_TOLERANCE:g}"
+            return f"its largest error is {self.largest:.2g}{unit}, above {tolerance:.2g}"
         for name, error, bound in (
             ("RMS", self.rms, MAX_RMS_SHARE),
             ("largest", self.largest, MAX_LARGEST_SHARE),

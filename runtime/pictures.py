@@ -24,7 +24,7 @@ def decode_picture(
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             check_size(image.width, image.height)
-            if image.mode not in ("RGB", "RGBA", "L", "LA", "P"):
+            if image.mode.startswith(("I", "F")):  # Pillow would clip their levels at 255
                 raise FrameError(f"The image's mode is {image.mode}. Send 8-bit colour or grey.")
             if image.format in ("JPEG", "MPO"):  # Pillow would fill a gap with grey, in silence
                 return np.asarray(simplejpeg.decode_jpeg(data, strict=True))

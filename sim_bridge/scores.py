@@ -99,6 +99,7 @@ def covered_length(starts: Floats, ends: Floats) -> float:
 
 
 def wilson_interval(rate: float, trials: float) -> tuple[float, float]:
+    """Not SciPy's: that takes only whole trials, and driving must work without SciPy."""
     prior = _Z_95**2 / trials
     centre = (rate + prior / 2) / (1 + prior)
     half = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)

@@ -16,13 +16,16 @@ from steerline.benchmarks import drive, write_report
 from steerline.client import connect
 from steerline.client.vehicle.recording import Recorder, read_recording
 from steerline.export import Variants, export_run
-from steerline.export.outputs import EXTRA_OUTPUTS
+from steerline.export.outputs import EXTRA_OUTPUTS, ExtraOutput, WithOutputs, register
 from steerline.runtime import EngineError, Pilot, preprocess
 from steerline.runtime.choice import choose_engine
 from steerline.runtime.command import FrameInfo
 from steerline.runtime.engines import ENGINES
+from steerline.runtime.errors import SettingError
 from steerline.runtime.options import EngineOptions
+from steerline.runtime.parity import Output
 from steerline.server import ServiceSettings, served
+from steerline.sim_bridge import simulators
 from steerline.sim_bridge.simulators import SIMULATORS
 
 TRANSPORTS = ["local", "rest", "grpc"]
@@ -66,7 +69,7 @@ def test_a_toy_simulator_drives_a_toy_outputs_bundle_on_every_transport(
         driven = drive(driver, sim=toy_simulator, episodes=2)
     result = driven.result
     assert (result.crashes, result.controls.expert, result.controls.straight) == (0, 0, 2)
-    assert (list(result.conditions), result.trained_on_share) == (["toy"], 0)
+    assert (list(result.conditions), result.trained_on_share) == (["roundabout"], 0)
     write_report(driven, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert ("A toy drove" in page, "VISTA" in page, "<polyline" in page) == (True, False, True)
@@ -96,7 +99,7 @@ def test_an_engine_that_gets_a_toy_output_wrong_is_refused(coloured, tmp_path, m
 
     monkeypatch.setenv("STEERLINE_CACHE", str(tmp_path))
     monkeypatch.setattr(ENGINES["openvino"], "infer", infer)
-    with pytest.raises(EngineError, match=r"its colour is 3\.00 off"):
+    with pytest.raises(EngineError, match=r"its colour is 3 off"):
         choose_engine(dataclasses.replace(coloured, options=EngineOptions("openvino", "int8")))
 
 
@@ -127,3 +130,40 @@ def test_a_toy_output_reaches_curl_and_tritons_clients(url, view):
             colours = client.infer("steering", [image]).as_numpy("colour")
             assert "colour" in str(client.get_model_config("steering"))
         np.testing.assert_allclose(colours, [expected] * 2, atol=0.01)
+
+
+@pytest.mark.parametrize("asked", [{"traces": "drives"}, {"held_out": True}, {"exact": True}])
+def test_a_world_of_its_own_refuses_what_only_traces_have(toy_simulator, url, asked):
+    with connect(url, channels="rgb") as driver, pytest.raises(SettingError, match="its own"):
+        drive(driver, sim=toy_simulator, episodes=1, **asked)
+
+
+@pytest.mark.parametrize("name", ["novelty", "curvature", "steering", "speed", "image", "typical"])
+def test_an_output_cannot_take_a_name_that_is_in_use(name):
+    with pytest.raises(SettingError, match="is taken"):
+        register(type("Clash", (ExtraOutput,), {"output": Output(name)}))
+
+
+def test_a_simulator_cannot_replace_another():
+    with pytest.raises(SettingError, match="'fast' is taken"):
+        simulators.register(type("Heir", (SIMULATORS["fast"],), {}))
+
+
+def test_an_output_of_another_shape_than_declared_is_refused(run, view, monkeypatch):
+    members = {
+        "output": Output("flat", (3,)),
+        "forward": lambda _, image, __: image[:, 0, :2, 0].float(),
+    }
+    monkeypatch.setitem(EXTRA_OUTPUTS, "flat", type("Flat", (ExtraOutput,), members))
+    with pytest.raises(SettingError, match=r"declared as float32 \(3,\).* is float32 \(2,\)"):
+        WithOutputs(run.network()).predict(view[None])
+
+
+def test_each_number_of_an_output_is_judged_by_its_own_size():
+    ahead = Output("ahead", (2,))
+    points = np.random.default_rng(0).normal((80, 0), (1, 0.1), (256, 2)).astype(np.float32)
+    assert ahead.objection("float32", np.nextafter(points, np.float32(100)), points) == ""
+    assert "in ahead, its largest error is 0.1," in ahead.objection("float32", points + 0.1, points)
+    # 2 cm is nothing beside 80 m, and a fifth of the second number's spread.
+    assert "RMS error" in ahead.objection("int8", points + np.float32([0, 0.02]), points)
+    assert ahead.objection("int8", points + np.float32([0.02, 0]), points) == ""

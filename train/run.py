@@ -12,7 +12,7 @@ import torch
 
 from ..runtime.camera import Camera, Vehicle
 from ..runtime.errors import RunError, TraceError
-from ..runtime.jobs import check_same_job, claimed_job
+from ..runtime.jobs import claimed_job
 from ..runtime.manifest import Stretch, Teacher
 from ..runtime.storage import checksum, read_document, staged_file, write_document
 from ..traces import Places, Trace, find_traces
@@ -68,10 +68,9 @@ class Run:
     def claimed(cls, folder: Path, settings: RunSettings) -> Iterator["Run"]:
         """A new run, or the one already there if it has the same settings."""
         path = folder / SETTINGS_FILE
-        if path.exists() and cls.open(folder).settings.traces != settings.traces:
-            check_same_job(path, settings, _wherever_the_traces_are)
-            write_document(path, settings)
-        with claimed_job(path, settings, patience=_LOCK_PATIENCE):
+        with claimed_job(path, settings, _wherever_the_traces_are, _LOCK_PATIENCE):
+            if cls.open(folder).settings.traces != settings.traces:
+                write_document(path, settings)
             yield cls(folder, settings)
 
     @classmethod

@@ -39,6 +39,7 @@ def pair_drives(this: Drive, other: Drive) -> Pairing:
     pieces = (starts.distance // this.result.rules.length).astype(int)
     excess = np.bincount(pieces, ours.astype(int) - theirs)
     worse, better = int(np.sum(excess > 0)), int(np.sum(excess < 0))
+    # Not SciPy's test, since driving must work without SciPy.
     tail = sum(math.comb(worse + better, count) for count in range(min(worse, better) + 1))
     return Pairing(
         other=other.result,

@@ -192,9 +192,8 @@ def _loss_is_no_guide(models: Sequence[Standing]) -> _Verdict:
         ranks = map(stats.rankdata, columns)
         correlation, p = stats.pearsonr(*ranks, method=stats.PermutationMethod(rng=0))
     # Fisher's interval, widened for ranks.
-    high = np.tanh(
-        np.arctanh(np.clip(correlation, -0.999, 0.999)) + 1.96 * 1.03 / np.sqrt(len(models) - 3)
-    )
+    reach = stats.norm.ppf(0.975) * 1.03 / np.sqrt(len(models) - 3)
+    high = np.tanh(np.arctanh(np.clip(correlation, -0.999, 0.999)) + reach)
     return _no_effect(p < SIGNIFICANCE and correlation > 0, high < WEAK_CORRELATION), (
         f"Over {len(models)} sound models its rank correlation with crashes in new conditions is "
         f"{correlation:.2f} (p = {p:.2g}), and may be up to {high:.2f}."

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from ...runtime.arrays import Floats, Pixels
-from ...runtime.parity import CURVATURE, Output
+from ...runtime.command import Command, FrameInfo
+from ...runtime.errors import SettingError
+from ...runtime.parity import CURVATURE, NOVELTY, Output
 from ...runtime.progress import Progress
 from ...train.models import SteeringNetwork
 from ...train.samples import Samples
@@ -30,7 +32,19 @@ _Kind = TypeVar("_Kind", bound=type[ExtraOutput])
 EXTRA_OUTPUTS: dict[str, type[ExtraOutput]] = {}
 
 
+# Names that a command, a request or the probes' file has another use for.
+_RESERVED = {
+    *(name for name in Command.__struct_fields__ if name != NOVELTY.name),
+    *FrameInfo.__struct_fields__,
+    *("image", "typical", "file", "allow_pickle"),
+}
+
+
 def register(kind: _Kind) -> _Kind:
+    if kind.output.name in {*EXTRA_OUTPUTS, *_RESERVED}:
+        raise SettingError(
+            f"The name {kind.output.name!r} is taken. Give {kind.__name__}'s output another."
+        )
     EXTRA_OUTPUTS[kind.output.name] = kind
     return kind
 
@@ -50,5 +64,12 @@ class WithOutputs(nn.Module):
     def predict(self, views: Pixels) -> dict[str, Floats]:
         with torch.no_grad():
             columns = zip(*map(self.eval(), torch.from_numpy(views).split(64)), strict=True)
-        names = (output.name for output in self.outputs)
-        return {name: torch.cat(parts).numpy() for name, parts in zip(names, columns, strict=True)}
+        given = {}
+        for output, parts in zip(self.outputs, columns, strict=True):
+            given[output.name] = values = torch.cat(parts).numpy()
+            if values.shape[1:] != output.shape or values.dtype.name != "float32":
+                raise SettingError(
+                    f"{output.name} is declared as float32 {output.shape} for one view, and is "
+                    f"{values.dtype} {values.shape[1:]}. Correct one of the two."
+                )
+        return given

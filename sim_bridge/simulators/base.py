@@ -2,13 +2,14 @@
 
 import abc
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, TypeVar
 
 from ...runtime.arrays import Floats, Indices, Pixels
 from ...runtime.camera import Camera, Vehicle
-from ...runtime.errors import SteerlineError, no_such
+from ...runtime.errors import SettingError, SteerlineError, no_such
 from ...runtime.manifest import Manifest
 from ...runtime.poses import Pose
 from ...runtime.progress import Progress
@@ -46,17 +47,25 @@ class Simulator(abc.ABC):
     """Many cars at once. `cars` indexes the starts of the latest reset."""
 
     name: ClassVar[str]  # for --sim
-    views_title: ClassVar[str]  # as in "warped views"
-    description: str  # for the report: who drove, and how the views were made
+    views_title: ClassVar[str] = "simulated"  # as in "warped views"
+    description: str = ""  # for the report: who drove, and how the views were made
+    drives_traces: ClassVar[bool] = False  # if not, it has a world of its own
     slow: ClassVar[bool] = True  # then even the controls show their progress
     exact: ClassVar[bool] = False  # every view is rendered from the car's true pose
     outside_share: float | None = None  # of the views so far, how much lay outside a recording
 
     course: Course
-    conditions: Sequence[str]  # of each stretch
-    stretch_names: Sequence[str]
-    placement: Placement
-    cars_at_once: int
+    placement: Placement  # of every car; `reset` and `step` keep it
+    cars_at_once: int = 1
+
+    @functools.cached_property
+    def conditions(self) -> Sequence[str]:
+        """Of each stretch."""
+        return [self.name] * len(self.course.starts)
+
+    @functools.cached_property
+    def stretch_names(self) -> Sequence[str]:
+        return [f"stretch {number + 1}" for number in range(len(self.course.starts))]
 
     @classmethod
     def obstacle(cls) -> str:
@@ -94,6 +103,8 @@ SIMULATORS: dict[str, type[Simulator]] = {}
 
 
 def register(kind: _Kind) -> _Kind:
+    if kind.name in SIMULATORS:
+        raise SettingError(f"The name {kind.name!r} is taken. Give {kind.__name__} another.")
     SIMULATORS[kind.name] = kind
     return kind
 
@@ -101,6 +112,11 @@ def register(kind: _Kind) -> _Kind:
 def open_simulator(name: str, setup: Setup) -> "contextlib.closing[Simulator]":
     if name not in SIMULATORS:
         raise no_such("simulator", name, SIMULATORS)
-    if obstacle := SIMULATORS[name].obstacle():
+    kind = SIMULATORS[name]
+    if obstacle := kind.obstacle():
         raise SteerlineError(obstacle)
-    return contextlib.closing(SIMULATORS[name].open(setup))
+    if not kind.drives_traces and (setup.traces or setup.held_out or setup.exact):
+        raise SettingError(
+            f"{name} has a world of its own. Leave out --traces, --held-out and --exact."
+        )
+    return contextlib.closing(kind.open(setup))

@@ -41,6 +41,8 @@ def road_for(setup: Setup) -> Road:
 
 
 class RoadSimulator(Simulator):
+    drives_traces = True
+
     def __init__(self, road: Road, cars_at_once: int) -> None:
         self.road = self.course = road
         self.cars_at_once = cars_at_once

@@ -28,7 +28,7 @@ class Circle:
 class Roundabout(Simulator):
     name, views_title = "roundabout", "painted"
     description = "A toy drove round a circle."
-    conditions, stretch_names, cars_at_once = ("toy",), ("the circle",), 4
+    cars_at_once = 4
 
     @classmethod
     def open(cls, setup):

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import cv2
+import msgspec
 import pytest
 import safetensors.torch
 import torch
@@ -167,3 +168,14 @@ def test_the_search_has_two_stages_survives_divergence_and_resumes(
     assert cv2.imread(str(tmp_path / "sweep/sweep.png")).std() > 0
     with pytest.raises(SteerlineError, match="other settings"):
         sweep("cnn", *arguments[1:])
+
+
+def test_a_second_training_stays_out_even_with_its_traces_elsewhere(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("steerline.train.run._LOCK_PATIENCE", 1e-9)
+    folder, first = tmp_path / "run", run.settings
+    second = msgspec.structs.replace(first, traces=dict.fromkeys(first.traces, "/moved"))
+    for holder, comer in ((first, second), (second, first)):
+        with Run.claimed(folder, holder):
+            with pytest.raises(RunError, match="is running in"), Run.claimed(folder, comer):
+                pass
+            assert Run.open(folder).settings.traces == holder.traces

@@ -174,7 +174,8 @@ def _no_frames(source: Path, log: Log) -> str:
     if log.skipped[NO_IMAGE] >= log.frame_count - 1:
         return (
             f"{source} has no images: it lists {log.frame_count} frames, and {log.skipped[NO_IMAGE]} are "
-            "missing or broken. Put them in the log's own folder; links that lead out of it are not followed."
+            "missing, broken or of over 8 bits. Put them in the log's own folder; links that lead "
+            "out of it are not followed."
         )
     return (
         f"{source}: the images and the steering share no stretch of time. Record both on one "
