@@ -143,7 +143,7 @@ def test_traces_whose_camera_was_edited_are_refused(run, long_trace, tmp_path):
     ("output", "error"), [(CURVATURE, 0.08), (NOVELTY, 0.2), (Output("any", (2,)), 0.08)]
 )
 def test_the_gate_rejects_a_variant_that_serving_would_refuse_on_the_probes(output, error):
-    expected = np.resize([-1.0, 1.0], (VIEWS, *output.shape))
+    expected = np.multiply.outer(np.resize([-1.0, 1.0], VIEWS), np.ones(output.shape))
 
     def objection(views):
         given = expected.copy()
