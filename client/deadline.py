@@ -54,10 +54,8 @@ class DefaultDeadline:
             self._asker.is_alive() or self._clock() - self._asked_at < _ASKING_INTERVAL
         )
         if self._silences > 1 and not asking:
-            self._asker, self._asked_at = (
-                threading.Thread(target=self._ask, daemon=True),
-                self._clock(),
-            )
+            self._asker = threading.Thread(target=self._ask, daemon=True)
+            self._asked_at = self._clock()
             self._asker.start()
 
     def _ask(self) -> None:

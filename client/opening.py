@@ -28,10 +28,8 @@ def open_driver(
     driver = connect(str(target), channels="rgb", deadline=deadline, transport=transport)
     check_trained(driver.deployment.manifest, target, options)
     running = driver.deployment.engine
-    if options.engine not in (None, running.name) or options.precision not in (
-        None,
-        running.precision,
-    ):
+    other_engine = options.engine not in (None, running.name)
+    if other_engine or options.precision not in (None, running.precision):
         raise EngineError(
             f"{target} runs {running}. Give --engine and --precision to `steerline serve`, "
             "or name the bundle in place of the URL."

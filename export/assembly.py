@@ -20,7 +20,7 @@ from ..runtime.storage import checksum, staged_folder, write_document
 from ..train.samples import Samples
 from .float16 import write_float16
 from .foreign import ForeignNetwork
-from .gate import PROBES, Gate
+from .gate import PROBES, Gate, of_probes
 from .int8 import CALIBRATION_VIEWS, write_int8
 from .outputs import WithOutputs
 from .tensor_rt import ENGINE_FILES, TensorRtTarget
@@ -122,7 +122,7 @@ class Assembly:
             bfloat16 = gate.judge(_BFLOAT16, rival=int8 if when == "if worthwhile" else None)
         judged = replace(draft, variants=(float32, bfloat16, *lower.values()))
         self._check_no_worse(judged)
-        expected = {name: values[:PROBES] for name, values in gate.reference.items()}
+        expected = of_probes(gate.reference)
         return self.sealed(judged, gate.views[:PROBES], expected, training.typical_view())
 
     def _check_no_worse(self, new: Manifest) -> None:

@@ -69,15 +69,15 @@ def _joined(parts: Sequence[Outputs]) -> Outputs:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _first(count: int, outputs: Outputs) -> Outputs:
-    return {name: values[:count] for name, values in outputs.items()}
+def of_probes(outputs: Outputs) -> Outputs:
+    return {name: values[:PROBES] for name, values in outputs.items()}
 
 
 def view_objection(
     named: Sequence[Output], precision: str, given: Outputs, expected: Outputs
 ) -> str:
     """The probes must pass alone too, or serving would refuse it."""
-    on_probes = output_objection(named, precision, _first(PROBES, given), _first(PROBES, expected))
+    on_probes = output_objection(named, precision, of_probes(given), of_probes(expected))
     on_all = output_objection(named, precision, given, expected)
     return on_all or (on_probes and f"on the probes, {on_probes}")
 
@@ -107,7 +107,7 @@ class Gate:
 
     def judge_float32(self, original: Outputs) -> Variant:
         """`original` holds the network's own answers to the probes."""
-        given = _first(PROBES, self.reference)
+        given = of_probes(self.reference)
         error = OutputError.between(given["curvature"], original["curvature"])
         objection = output_objection(self._draft.outputs, "float32", given, original)
         paired = None if objection else self._paired(self._float32_score)

@@ -9,13 +9,13 @@ from typing import get_args
 
 import msgspec
 
-from .arrays import Pixels
+from .arrays import Outputs, Pixels
 from .bundle import Bundle
 from .engines import ENGINES, Engine, EngineSpec
 from .engines.cuda import find_gpu
 from .errors import EngineError
 from .hardware import this_machine, usable_cores
-from .manifest import Precision
+from .manifest import Manifest, Precision
 from .pacing import FRAME_RATE, REHEARSAL_SHARE, WALL_TIMER, Timer, paced, rehearsal_passes, timed
 from .parity import output_objection
 from .storage import cache_folder, digest_of, remember
@@ -32,14 +32,14 @@ _log = logging.getLogger(__name__)
 
 def choose_engine(bundle: Bundle, timer: Timer = WALL_TIMER) -> Engine:
     """A warm engine, within the bundle's options. The choice is cached."""
-    specs, views = _candidates(bundle), bundle.probes()[0]
+    specs, (views, expected) = _candidates(bundle), bundle.probes()
     record = _record_path(bundle, specs)
     with contextlib.suppress(OSError, msgspec.DecodeError, EngineError):
         remembered = msgspec.json.decode(record.read_bytes(), type=EngineSpec)
         if remembered in specs:
             chosen = _warm(bundle, remembered, views)
             # A GPU's engine may have been built anew, and no two builds round alike.
-            if not (chosen.on_gpu and _probe(bundle, chosen)):
+            if not (chosen.on_gpu and _probe(bundle.manifest, chosen, views, expected)):
                 return chosen
 
     _log.info("Timing %d ways to run this bundle (once per machine)", len(specs))
@@ -66,7 +66,7 @@ def choose_engine(bundle: Bundle, timer: Timer = WALL_TIMER) -> Engine:
         [*_ranked(close, views, timer), *sorted(costs, key=costs.__getitem__)]
     ):
         chosen = close.get(spec) or _warm(bundle, spec, views)
-        objection = _probe(bundle, chosen)
+        objection = _probe(bundle.manifest, chosen, views, expected)
         if not objection:
             # A GPU that is busy today must not leave the CPU chosen for good.
             if all(each in costs for each in specs if ENGINES[each.name].on_gpu):
@@ -156,8 +156,7 @@ def _ranked(engines: dict[EngineSpec, Engine], views: Pixels, timer: Timer) -> l
     return sorted(costs, key=lambda spec: statistics.median(costs[spec]))
 
 
-def _probe(bundle: Bundle, engine: Engine) -> str:
-    manifest, (views, expected) = bundle.manifest, bundle.probes()
+def _probe(manifest: Manifest, engine: Engine, views: Pixels, expected: Outputs) -> str:
     if not manifest.trained:
         return ""
     return output_objection(manifest.outputs, engine.spec.precision, engine.infer(views), expected)

@@ -25,12 +25,9 @@ class Output(msgspec.Struct, frozen=True):
             return OutputError.between(values, reference).objection(precision)
         if self.mean_error is not None:
             error = np.abs(values - reference).mean()
-            passed = error <= self.mean_error
-            return (
-                ""
-                if passed
-                else f"its {self.name} is {error:.2g} off on average, above {self.mean_error:g}"
-            )
+            if error <= self.mean_error:
+                return ""
+            return f"its {self.name} is {error:.2g} off on average, above {self.mean_error:g}"
         # Number by number, or a large one's spread would hide a small one's error.
         columns = (each.reshape(len(each), -1).T for each in (values, reference))
         for own, expected in zip(*columns, strict=True):

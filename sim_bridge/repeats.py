@@ -151,6 +151,6 @@ def _shifted(places: Indices, first: int, end: int) -> Indices:
 
 
 def _mark_around(road: Road, found: Indices, spacing: int, marked: Mask) -> None:
-    bounds = road.stretch_bounds()[road.stretch_index[found]] if len(found) else found
+    bounds = road.stretch_bounds()[road.stretch_index[found]]
     for frame, (first, end) in zip(found.tolist(), bounds.tolist(), strict=True):
         marked[max(first, frame - spacing) : min(end, frame + _SPAN + spacing)] = True

@@ -48,9 +48,7 @@ class DriveResult(ControlledScore, frozen=True, kw_only=True):
     seed: int
     simulator: str
     views: str = "warped"
-    outside_share: (
-        float | None
-    )  # of the views, how much lay outside the recording, if that is known
+    outside_share: float | None  # of the views, how much lay outside the recording, if known
 
     def doubts(self) -> list[str]:
         """What a reader should know before trusting the score."""

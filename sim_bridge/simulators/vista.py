@@ -114,7 +114,7 @@ class VistaSimulator(RoadSimulator):
     def reset(self, starts: Placement) -> None:
         road, (frames, offset) = self.road, self.road.offset_to_frames(starts)
         self.placement = Placement(*(values.copy() for values in starts))
-        self._stretches = road.stretch_index[frames]
+        self._bounds = road.stretch_bounds()[road.stretch_index[frames]]
         places = road.trace_index[frames].tolist(), road.frame_numbers[frames].tolist()
         cars = np.arange(len(frames))
         self._follow(
@@ -129,7 +129,7 @@ class VistaSimulator(RoadSimulator):
         """Where VISTA says that the cars are, in our terms."""
         road = self.road
         for car, (number, near, _) in zip(cars.tolist(), states, strict=True):
-            first, end = np.searchsorted(road.stretch_index, self._stretches[car] + np.arange(2))
+            first, end = self._bounds[car]
             frame = first + np.searchsorted(road.frame_numbers[first : end - 1], [number])
             pose = road.poses.take(frame).then(Pose(*np.array([near]).T))
             for kept, new in zip(
