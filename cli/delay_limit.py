@@ -21,6 +21,7 @@ from .options import (
     SteeringLag,
     Target,
     Traces,
+    in_seconds,
 )
 
 if TYPE_CHECKING:
@@ -36,10 +37,18 @@ def delay_limit(
     held_out: HeldOut = False,
     exact: Exact = False,
     length: Length = None,
-    speed: Speed = None,
-    steering_lag_ms: SteeringLag = 0.0,
-    seed: Annotated[int, Option(min=0)] = 0,
     *,
+    speed: Speed,
+    steering_lag_ms: SteeringLag = None,
+    declared: Annotated[
+        bool,
+        Option(
+            "--declared/--undeclared",
+            help="Tell the follower each delay, or leave it believing the bundle's.",
+            rich_help_panel="Time in the loop",
+        ),
+    ] = True,
+    seed: Annotated[int, Option(min=0)] = 0,
     options: EngineChoice,
     as_json: Json = False,
 ) -> None:
@@ -50,10 +59,10 @@ def delay_limit(
     from ..benchmarks.driving.delays import plot_delay_limit, search_delays
     from ..sim_bridge import Disturbances, EpisodeRules
 
-    lag = Disturbances(steering_lag=steering_lag_ms / 1000)
     with open_target(target, options) as driver, progress_bars() as progress:
-        vehicle = driver.deployment.manifest.vehicle
-        rules = EpisodeRules.of(vehicle, length=length, speed=speed, disturbances=lag)
+        manifest, lag = driver.deployment.manifest, in_seconds(steering_lag_ms)
+        steering = Disturbances.of(manifest.vehicle, steering_lag=lag, declared=declared)
+        rules = EpisodeRules.for_bundle(manifest, length=length, **speed, disturbances=steering)
         drive_by = functools.partial(
             drive,
             driver,
@@ -90,7 +99,9 @@ def _describe(limit: "DelayLimit") -> None:
         results.print(f"No delay up to {limit.points[-1].delay_ms} ms added a crash.")
     else:
         results.print(
-            f"At {base.rules.speed:g} m/s, delay adds crashes from {limit.crashes_from_ms} ms."
+            f"At {base.rules.speed_title}, {limit.kind} adds crashes from {limit.crashes_from_ms} ms."
         )
+    if base.rules.disturbances.declared and base.declared:
+        results.print("For a delay that the bundle does not know of, add --undeclared.")
     if base.crashes:
         results.print(f"{base.crashes} of {base.episodes} episodes crash even with no delay.")

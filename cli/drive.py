@@ -28,6 +28,7 @@ from .options import (
     SteeringLag,
     Target,
     Traces,
+    in_seconds,
     png_path,
     scaled,
 )
@@ -56,8 +57,9 @@ def drive(
     ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     length: Length = None,
-    speed: Speed = None,
-    frame_rate: Annotated[float, Option(help="In Hz.")] = 30.0,
+    *,
+    speed: Speed,
+    frame_rate: Annotated[float | None, Option(help="In Hz.", show_default="the bundle's")] = None,
     crash_offset: Annotated[float | None, scaled("Metres from the recorded path.", 2)] = None,
     crash_heading: Annotated[
         float, Option(help="Radians off its heading.", show_default="π/10")
@@ -65,9 +67,14 @@ def drive(
     departure_offset: Annotated[float | None, scaled("Metres from the recorded path.", 1)] = None,
     start_offset: Annotated[float | None, scaled("The largest, in metres.", 0.3)] = None,
     delay_ms: Annotated[
-        str, _timing(metavar="MS|measured", help="Until a command acts; measured is the p99 here.")
-    ] = "0",
-    steering_lag_ms: SteeringLag = 0.0,
+        str | None,
+        _timing(
+            metavar="MS|measured",
+            help="The true dead time; measured adds the p99 here to the bundle's.",
+            show_default="the bundle's",
+        ),
+    ] = None,
+    steering_lag_ms: SteeringLag = None,
     dropped_frames: Annotated[float, _timing(min=0, max=1, help="Their share.")] = 0.0,
     frozen_frames: Annotated[float, _timing(min=0, max=1, help="Their share.")] = 0.0,
     freeze_ms: Annotated[float, _timing(help="How long each freeze lasts.")] = 300.0,
@@ -88,7 +95,6 @@ def drive(
     against: Annotated[
         str | None, _release(metavar="BUNDLE|URL", help="Drive this too, on the same episodes.")
     ] = None,
-    *,
     options: EngineChoice,
     as_json: Json = False,
 ) -> None:
@@ -97,30 +103,34 @@ def drive(
     from ..benchmarks.driving import degrade as degrading
     from ..benchmarks.driving import delays, pairing
     from ..benchmarks.driving.report.page import check_report_path
+    from ..runtime import Vehicle
     from ..sim_bridge import Disturbances, EpisodeRules
 
     try:
-        delay = 0.0 if delay_ms == _MEASURED else float(delay_ms) / 1000
+        delay = None if delay_ms is None or delay_ms == _MEASURED else float(delay_ms) / 1000
     except ValueError:
         raise BadParameter("give milliseconds, or `measured`.", param_hint="--delay-ms") from None
-    disturbances = Disturbances(
-        delay=delay,
-        steering_lag=steering_lag_ms / 1000,
-        dropped_share=dropped_frames,
-        frozen_share=frozen_frames,
-        freeze_time=freeze_ms / 1000,
-    )
-    rules_for = functools.partial(
-        EpisodeRules.of,
-        length=length,
-        speed=speed,
-        frame_rate=frame_rate,
-        crash_offset=crash_offset,
-        crash_heading=crash_heading,
-        departure_offset=departure_offset,
-        start_offset=start_offset,
-        disturbances=disturbances,
-    )
+
+    def rules_for(vehicle: Vehicle, usual_rate: float) -> EpisodeRules:
+        return EpisodeRules.of(
+            vehicle,
+            length=length,
+            **speed,
+            frame_rate=usual_rate if frame_rate is None else frame_rate,
+            crash_offset=crash_offset,
+            crash_heading=crash_heading,
+            departure_offset=departure_offset,
+            start_offset=start_offset,
+            disturbances=Disturbances.of(
+                vehicle,
+                delay=delay,
+                steering_lag=in_seconds(steering_lag_ms),
+                dropped_share=dropped_frames,
+                frozen_share=frozen_frames,
+                freeze_time=freeze_ms / 1000,
+            ),
+        )
+
     if report:
         check_report_path(report)
     kinds = degrading.named_kinds(degrade or [])
@@ -137,8 +147,9 @@ def drive(
         progress, drives = stack.enter_context(progress_bars()), list["Drive"]()
         if held_out:
             pairing.check_same_held_out(drivers)
-        rules = rules_for(drivers[0].deployment.manifest.vehicle)
+        first = drivers[0].deployment.manifest
         for driver in drivers:
+            rules = rules_for(first.vehicle, first.frame_rate)  # both steer the same car
             if delay_ms == _MEASURED:
                 rules = delays.with_measured_delay(rules, driver, progress)
             drive_by = functools.partial(

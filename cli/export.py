@@ -2,13 +2,17 @@
 
 import enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Exit, Option
 
 from .console import CHECK_FAILED, print_json, progress_bars
 from .export_summary import describe_bundle
-from .options import Json
+from .options import Json, in_seconds
+from .parsing import Group
+
+if TYPE_CHECKING:
+    from ..export import Handling
 
 _NEEDED_FOR_ONNX = ("layout", "channels", "scaling", "units", "positive", "params", "traces")
 
@@ -20,6 +24,43 @@ class ExportTarget(str, enum.Enum):
 
 def _foreign(text: str, **options: Any) -> Any:
     return Option(help=text, rich_help_panel="A network trained elsewhere", **options)
+
+
+def _vehicle(text: str, default: str | bool) -> Any:
+    return Option(help=text, show_default=default, rich_help_panel="The vehicle")
+
+
+def handling_options(
+    vehicle_delay_ms: Annotated[
+        float | None, _vehicle("The steering's dead time.", "as in params.xml, or 0")
+    ] = None,
+    vehicle_lag_ms: Annotated[
+        float | None, _vehicle("The wheel's time constant.", "as in params.xml, or 0")
+    ] = None,
+    max_lateral_acceleration: Annotated[
+        float | None, _vehicle("The limit, in m/s².", "enough for the recorded driving")
+    ] = None,
+    max_lateral_jerk: Annotated[
+        float | None, _vehicle("The limit, in m/s³.", "enough for the recorded driving")
+    ] = None,
+    frame_rate: Annotated[
+        float | None, _vehicle("The camera's on the car, in Hz.", "that of the traces")
+    ] = None,
+    follow: Annotated[
+        bool,
+        _vehicle("Allow for speed and delay, or steer by the network's curvature alone.", True),
+    ] = True,
+) -> "Handling":
+    from ..export import Handling
+
+    return Handling(
+        steering_delay=in_seconds(vehicle_delay_ms),
+        steering_lag=in_seconds(vehicle_lag_ms),
+        max_lateral_acceleration=max_lateral_acceleration,
+        max_lateral_jerk=max_lateral_jerk,
+        frame_rate=frame_rate,
+        follow=follow,
+    )
 
 
 def export(
@@ -68,6 +109,8 @@ def export(
     output: Annotated[
         str | None, _foreign("The steering output's name, if it has several.")
     ] = None,
+    *,
+    handling: Annotated["Handling", Group(handling_options)],
     as_json: Json = False,
 ) -> None:
     """Turn a run into a bundle: ONNX, lower precisions, and the evidence that they drive alike."""
@@ -91,7 +134,7 @@ def export(
                 raise SettingError(
                     "Those options describe a network trained elsewhere. Name it with --onnx."
                 )
-            bundle = export_named(arch, run, out, traces or (), variants, progress)
+            bundle = export_named(arch, run, out, traces or (), variants, handling, progress)
         else:
             if arch or run:
                 raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
@@ -102,10 +145,18 @@ def export(
                 )
             conventions, out = exporting.Conventions(**stated), out or BUNDLES_FOLDER / onnx.stem
             bundle = exporting.export_onnx(
-                onnx, conventions, params, traces, out, variants=variants, progress=progress
+                onnx,
+                conventions,
+                params,
+                traces,
+                out,
+                variants=variants,
+                handling=handling,
+                progress=progress,
             )
     if as_json:
-        told = {name: getattr(bundle.manifest, name) for name in ("trained", "variants", "engines")}
+        parts = ("trained", "variants", "engines", "vehicle", "limits", "following", "frame_rate")
+        told = {name: getattr(bundle.manifest, name) for name in parts}
         print_json({"bundle": str(bundle.folder)} | told)
     else:
         describe_bundle(bundle)

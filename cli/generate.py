@@ -14,6 +14,9 @@ def generate(
     condition: Annotated[
         list[str], Option(help="summer, winter, fall, spring or night. May be repeated.")
     ] = ["summer"],  # noqa: B006  (never changed)
+    road: Annotated[
+        str, Option(help="ordinary, driven at 10 to 14 m/s; or fast, with gentle bends, at 30.")
+    ] = "ordinary",
     drives: Annotated[
         int, Option(help="In each condition; each is another road on another day.")
     ] = 8,
@@ -32,7 +35,9 @@ def generate(
     from ..traces.roads.generate import plan_drives
 
     names = map(str.lower, condition)
-    plans = plan_drives(names, drives, seed=seed, length=length, frame_rate=frame_rate)
+    plans = plan_drives(
+        names, drives, seed=seed, length=length, frame_rate=frame_rate, road=road.lower()
+    )
     with progress_bars() as progress:
         folders = render(plans, out, params=params, progress=progress)
     frames = sum(len(read_trace(folder).motion.times) for folder in folders)

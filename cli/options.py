@@ -19,6 +19,10 @@ def png_path(path: Path | None) -> Path | None:
     return path
 
 
+def in_seconds(milliseconds: float | None) -> float | None:
+    return None if milliseconds is None else milliseconds / 1000
+
+
 Ray = Annotated[
     str | None,
     Option(metavar="[ADDRESS]", help="Run on Ray: a head's HOST:PORT, or alone for one here."),
@@ -115,8 +119,35 @@ def scaled(summary: str, usual: float) -> Any:
     return Option(help=summary, show_default=f"{usual:g} at full scale")
 
 
-Speed = Annotated[float | None, scaled("In m/s.", 10)]
+def speed_options(
+    speed: Annotated[
+        str | None,
+        Option(
+            metavar="M/S|recorded|safe:MAX",
+            help="A fixed speed; the log's own; or the commands' safe_speed, up to MAX.",
+            show_default="10 at full scale",
+        ),
+    ] = None,
+) -> dict[str, Any]:
+    """As changes to the rules of an episode."""
+    given = (speed or "").strip().lower()
+    if given in ("", "recorded"):
+        return {"pace": given or None}
+    try:
+        number = float(given.removeprefix("safe:"))
+    except ValueError:
+        cure = "give m/s, `recorded`, or `safe:` and the highest speed, as in safe:16."
+        raise BadParameter(cure, param_hint="--speed") from None
+    return {"pace": "safe" if given.startswith("safe:") else "fixed", "speed": number}
+
+
+Speed = Annotated[dict[str, Any], Group(speed_options)]
 Length = Annotated[float | None, scaled("Of an episode, in metres.", 100)]
 SteeringLag = Annotated[
-    float, Option(help="The wheel's time constant.", rich_help_panel="Time in the loop")
+    float | None,
+    Option(
+        help="The wheel's time constant.",
+        show_default="the bundle's",
+        rich_help_panel="Time in the loop",
+    ),
 ]

@@ -17,7 +17,6 @@ from ..runtime.errors import MALFORMED, FrameError, ServiceError, SettingError, 
 from ..runtime.manifest import BUNDLE_FORMAT
 from ..runtime.pictures import decode_picture
 from ..runtime.preprocess import Channels
-from ..runtime.safety import UNFAMILIAR
 from . import wire
 from .deadline import DefaultDeadline
 from .transports.base import Address, RefusedError, Transport
@@ -71,14 +70,7 @@ class RemoteDriver(Driver):
         # its answers arrived. So the rules run again here, on the commands that the car really got.
         for info, command in itertools.zip_longest(infos, commands):
             aged, stream = info.after(waited), self.streams.get(info.stream)
-            if command is None:
-                checked.append(stream.miss(problem, aged))
-            elif command.curvature is None or not command.fresh:
-                checked.append(stream.miss(command.reason.removeprefix(f"{UNFAMILIAR}; "), aged))
-            else:
-                own = stream.steer(command.curvature, aged, command.novelty, command.extras)
-                agrees = own.fresh and own.curvature == command.curvature and not own.take_over
-                checked.append(command if agrees else own)
+            checked.append(stream.relay(command, aged) if command else stream.miss(problem, aged))
         return checked
 
     def _ask_in_time(self, views: Pixels, infos: Sequence[FrameInfo]) -> list[Command]:
@@ -141,7 +133,7 @@ class RemoteDriver(Driver):
                     f"{self.url} now runs another model, which differs in {', '.join(differences)}. "
                     "Stop the car, and connect again."
                 )
-            self.streams.set_limits(manifest.limits)
+            self.streams.fit(*manifest.handling)
             self.deployment = reply.deployment
         if reply.deployment is not None and not reply.commands:
             raise ServiceError(f"{self.url} now runs another model.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,10 +17,12 @@ from ..runtime.limits import Limits
 from ..runtime.manifest import MANIFEST_FILE, MODEL_FILE, PROBES_FILE, Manifest, Provenance, Variant
 from ..runtime.progress import Progress
 from ..runtime.storage import checksum, staged_folder, write_document
+from ..traces import Trace
 from ..train.samples import Samples
 from .float16 import write_float16
 from .foreign import ForeignNetwork
 from .gate import PROBES, Gate, of_probes
+from .handling import Handling
 from .int8 import CALIBRATION_VIEWS, write_int8
 from .outputs import WithOutputs
 from .tensor_rt import ENGINE_FILES, TensorRtTarget
@@ -49,7 +51,9 @@ USUAL_VARIANTS = Variants()
 
 
 @contextlib.contextmanager
-def assembling(out: Path, variants: Variants, progress: Progress) -> Iterator["Assembly"]:
+def assembling(
+    out: Path, variants: Variants, handling: Handling, progress: Progress
+) -> Iterator["Assembly"]:
     """An earlier bundle is replaced, but only if nothing else has been put in its folder."""
     earlier = None
     with contextlib.suppress(BundleError):
@@ -58,7 +62,7 @@ def assembling(out: Path, variants: Variants, progress: Progress) -> Iterator["A
     models = (variant.file for variant in (_FLOAT32, _INT8, *_GPU_VARIANTS))
     own = {MANIFEST_FILE, PROBES_FILE, *models, *ENGINE_FILES.values()}
     with staged_folder(out, replaces=own if is_bundle else ()) as folder:
-        yield Assembly(folder, out, earlier, variants, progress)
+        yield Assembly(folder, out, earlier, variants, handling, progress)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Assembly:
     out: Path
     earlier: Manifest | None
     variants: Variants
+    handling: Handling
     progress: Progress
 
     def write_variants(self, calibration: Pixels, *, trained: bool = True) -> tuple[Variant, ...]:
@@ -92,6 +97,7 @@ class Assembly:
         provenance: Provenance,
         training: Samples,
         held_out: Samples,
+        traces: Sequence[Trace],
         mismatch: tuple[str, str],
     ) -> Bundle:
         """`mismatch` is the network's name, and the advice for when its file does not match it."""
@@ -100,12 +106,13 @@ class Assembly:
             trained=True,
             camera=road.camera,
             vehicle=road.vehicle,
-            limits=Limits.of(road.vehicle, training.label_statistics()[1]),
+            limits=Limits.of(road.vehicle, training.trained_curvature()),
             provenance=replace(provenance, validation=road.stretches),
             outputs=network.outputs,
             variants=self.write_variants(training.plain(CALIBRATION_VIEWS, seed=0)[0]),
             checksums=self._checksums(),
         )
+        draft = self.handling.fitted(draft, traces, network.arc_lengths)
         gate = Gate(self.folder, draft, held_out, self.progress)
         float32 = gate.judge_float32(network.predict(gate.views[:PROBES]))
         if float32.rejected:

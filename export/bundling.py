@@ -27,7 +27,9 @@ from ..train.split import split_road
 from .assembly import USUAL_VARIANTS, Variants, assembling
 from .conventions import Conventions
 from .foreign import ForeignNetwork
+from .handling import USUAL_HANDLING, Handling
 from .outputs import WithOutputs
+from .reach import points_in_reach
 from .to_onnx import write_onnx
 
 BUNDLES_FOLDER = Path("bundles")
@@ -42,6 +44,7 @@ def export_run(
     *,
     traces: Places = (),
     variants: Variants = USUAL_VARIANTS,
+    handling: Handling = USUAL_HANDLING,
     progress: Progress = silent,
 ) -> Bundle:
     """Export, make the variants, and keep those that pass the gate.
@@ -49,17 +52,19 @@ def export_run(
     `traces` says where the run's traces are, if they have moved.
     """
     settings = run.settings
-    with assembling(Path(out), variants, progress) as assembly:
-        network, found = WithOutputs(run.network()), run.traces(traces)
+    with assembling(Path(out), variants, handling, progress) as assembly:
+        trained, found = run.network(), run.traces(traces)
         training, held_out = (
             Samples(Road(found, part), settings.recipe, progress)
             for part in (settings.training, settings.validation)
         )
+        points = points_in_reach(trained, training, held_out)
+        network = WithOutputs(trained, settings.vehicle.scale, points)
         for extra in network.extras:
-            extra.calibrate(network.network, training, held_out, progress)
+            extra.calibrate(trained, training, held_out, progress)
         write_onnx(network, assembly.folder / MODEL_FILE)
         provenance = msgspec.structs.replace(
-            _provenance(settings.architecture, network.network.parameter_count(), settings.recipe),
+            _provenance(settings.architecture, trained.parameter_count(), settings.recipe),
             steps_trained=run.history()[-1].step,
             checkpoint=run.checksum(),
             teacher=settings.teacher,
@@ -67,7 +72,7 @@ def export_run(
             landmarks=landmarks_of(training.road, progress),
         )
         mismatch = "PyTorch", "Check that its loss converged."
-        return assembly.gated(network, provenance, training, held_out, mismatch)
+        return assembly.gated(network, provenance, training, held_out, found, mismatch)
 
 
 def bundle_of(run: Run, folder: str | Path | None) -> Bundle | None:
@@ -88,6 +93,7 @@ def export_onnx(
     out: str | Path,
     *,
     variants: Variants = USUAL_VARIANTS,
+    handling: Handling = USUAL_HANDLING,
     progress: Progress = silent,
 ) -> Bundle:
     """Wrap a network trained elsewhere, and gate it on `traces`.
@@ -96,7 +102,7 @@ def export_onnx(
     """
     camera, vehicle = read_params(Path(params))
     network = ForeignNetwork(Path(model), conventions, vehicle)
-    with assembling(Path(out), variants, progress) as assembly:
+    with assembling(Path(out), variants, handling, progress) as assembly:
         found = [replace(trace.seen_by(camera), vehicle=vehicle) for trace in find_traces(traces)]
         calibration, validation = (
             Samples(Road(found, part), named_recipe(), progress)
@@ -105,7 +111,7 @@ def export_onnx(
         network.write(assembly.folder / MODEL_FILE)
         provenance = _provenance(f"onnx:{Path(model).stem}", network.parameters, conventions)
         mismatch = str(model), "Export it in float32, for any batch size."
-        return assembly.gated(network, provenance, calibration, validation, mismatch)
+        return assembly.gated(network, provenance, calibration, validation, found, mismatch)
 
 
 def export_untrained(
@@ -114,6 +120,7 @@ def export_untrained(
     *,
     camera: Camera | None = None,
     variants: Variants = USUAL_VARIANTS,
+    handling: Handling = USUAL_HANDLING,
     progress: Progress = silent,
 ) -> Bundle:
     """Random weights, for sizing hardware. It skips the gate, and never replaces a trained bundle."""
@@ -123,7 +130,7 @@ def export_untrained(
             f"{out} holds a trained bundle, and there is no run to replace it with. "
             "Name the run with --run, or a new folder with --out."
         )
-    with assembling(Path(out), variants, progress) as assembly:
+    with assembling(Path(out), variants, handling, progress) as assembly:
         torch.manual_seed(recipe.seed)
         network = WithOutputs(SteeringNetwork(chosen, recipe))
         write_onnx(network, assembly.folder / MODEL_FILE)
@@ -137,6 +144,7 @@ def export_untrained(
             outputs=network.outputs,
             variants=assembly.write_variants(probes, trained=False),
         )
+        draft = handling.fitted(draft, (), network.arc_lengths)
         return assembly.sealed(draft, probes, network.predict(probes), probes[0])
 
 
@@ -146,6 +154,7 @@ def export_named(
     out: Path | None,
     traces: Places,
     variants: Variants,
+    handling: Handling,
     progress: Progress,
 ) -> Bundle:
     """The run in `folder`; or else the architecture's newest run; or else its random weights."""
@@ -159,7 +168,9 @@ def export_named(
             f"timing only.\nTo train: steerline train --arch {wanted.name} --traces DIR"
         )
         out = out or BUNDLES_FOLDER / wanted.folder_name
-        return export_untrained(wanted.name, out, variants=variants, progress=progress)
+        return export_untrained(
+            wanted.name, out, variants=variants, handling=handling, progress=progress
+        )
     if wanted and wanted.name != run.settings.architecture:
         raise RunError(
             f"{folder} is a run of {run.settings.architecture}, not {wanted.name}. Leave out --arch."
@@ -172,7 +183,9 @@ def export_named(
         )
     _log.info("Exporting %s, %safter %s", run.folder, "" if run.finished else "UNFINISHED, ", steps)
     out = out or BUNDLES_FOLDER / run.folder.resolve().name
-    return export_run(run, out, traces=traces, variants=variants, progress=progress)
+    return export_run(
+        run, out, traces=traces, variants=variants, handling=handling, progress=progress
+    )
 
 
 def _provenance(architecture: str, parameters: int, recipe: Recipe | Conventions) -> Provenance:

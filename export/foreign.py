@@ -15,6 +15,7 @@ from ..runtime.camera import VIEW_SHAPE, Vehicle
 from ..runtime.engines.onnx_runtime import library as onnx_runtime
 from ..runtime.errors import SettingError
 from ..runtime.parity import CURVATURE
+from ..sim_bridge.policies import LOOK_AHEAD
 from .conventions import Conventions, ToCurvature, ToInput
 from .splice import free_batch_size, joined
 from .to_onnx import OPSET, to_onnx
@@ -27,6 +28,7 @@ _INPUT_TYPES: dict[int, torch.dtype] = {
 
 class ForeignNetwork:
     outputs = (CURVATURE,)
+    arc_lengths = (LOOK_AHEAD,)  # not known, so the paper's
 
     def __init__(self, path: Path, conventions: Conventions, vehicle: Vehicle) -> None:
         self._path = path

@@ -170,7 +170,7 @@ class Gate:
         return _joined(parts)
 
     def _drive(self, engine: Engine) -> Score:
-        road, rules = self._held_out.road, EpisodeRules.of(self._draft.vehicle)
+        road, rules = self._held_out.road, EpisodeRules.for_bundle(self._draft)
         outcomes = run_episodes(
             FastSimulator(road, self._held_out.synthesis),
             DriverPolicy(Pilot(Bundle(self._folder, self._draft), engine, channels="rgb")),

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from ..runtime.arrays import Pixels
-from ..runtime.parity import OutputError
+from ..runtime.parity import worst_strain
 from .gate import BulkEngine
 
 CALIBRATION_VIEWS = 768  # a third set the ranges, and the rest choose among the attempts
@@ -82,15 +82,14 @@ def write_int8(
         _quantise(source, target, layers, _Batches(calibration, len(calibration)), False, symmetric)
         return
     ranging, judging = np.split(calibration, [len(calibration) // 3])
-    reference = BulkEngine(source, "float32").infer(judging)["curvature"]
+    reference = BulkEngine(source, "float32").infer(judging)
     attempt, least = target.with_name(f"attempt.{target.name}"), float("inf")
 
     def try_with(float_layers: int, batch_size: int, clipped: bool) -> None:
         nonlocal least
         batches = _Batches(ranging, batch_size)
         _quantise(source, attempt, layers[float_layers:], batches, clipped, symmetric)
-        curvatures = BulkEngine(attempt, "int8").infer(judging)["curvature"]
-        strain = OutputError.between(curvatures, reference).strain
+        strain = worst_strain(BulkEngine(attempt, "int8").infer(judging), reference)
         if strain < least:
             least = strain
             attempt.replace(target)

@@ -18,6 +18,7 @@ from .lens import MAX_TERMS, Lens
 VIEW_HEIGHT, VIEW_WIDTH = 48, 160
 VIEW_SHAPE = (VIEW_HEIGHT, VIEW_WIDTH, 3)
 MAX_PIXELS = 4096 * 3072
+MAX_DELAY = 5.0  # s
 
 SteeringMeasure = Literal["angle", "curvature", "yaw-rate"]
 
@@ -135,11 +136,32 @@ class Vehicle(msgspec.Struct, frozen=True):
     steering_gain: float | None = None
     steering_centre: float = 0.0  # in those units
     steering_measures: SteeringMeasure = "angle"  # of the road wheels
+    steering_delay: float = 0.0  # s of dead time, from a command until the wheel begins to move
+    steering_lag: float = 0.0  # s; the time constant with which it then follows
+    # What its owner allows. None leaves it to the recorded driving.
+    max_lateral_acceleration: float | None = None  # m/s²
+    max_lateral_jerk: float | None = None  # m/s³
 
     def __post_init__(self) -> None:
         check_positive(self, "wheelbase", "steering_ratio", "scale")
+        limits = ("max_lateral_acceleration", "max_lateral_jerk")
+        check_positive(self, *(name for name in limits if getattr(self, name) is not None))
+        for name in ("steering_delay", "steering_lag"):
+            if not 0 <= (seconds := getattr(self, name)) <= MAX_DELAY:
+                raise SettingError(f"{name} must be from 0 to {MAX_DELAY:g} s, not {seconds:g} s")
         if self.full_lock is not None and not 0 < self.full_lock < math.pi / 2:
             raise SettingError("full lock must lie between 0 and 90°")
+
+    @property
+    def body(self) -> "Vehicle":
+        """Without its delay, lag and limits, on which neither training nor a client depends."""
+        unlimited = {"max_lateral_acceleration": None, "max_lateral_jerk": None}
+        return msgspec.structs.replace(self, steering_delay=0.0, steering_lag=0.0, **unlimited)
+
+    @property
+    def tightest_turn(self) -> float:
+        """In 1/m, at full lock."""
+        return math.inf if self.full_lock is None else math.tan(self.full_lock) / self.wheelbase
 
     def road_wheel_angle(self, curvature: float) -> float:
         return math.atan(self.wheelbase * curvature)

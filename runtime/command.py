@@ -6,9 +6,12 @@ from typing import Any
 
 import msgspec
 
+from .camera import MAX_DELAY
 from .errors import FrameError
 
 MAX_STREAM_NAME = 128
+
+Points = list[list[float]]  # each is metres ahead of the camera, and metres to its left
 
 
 class Status(str, enum.Enum):
@@ -30,16 +33,19 @@ class FrameInfo(msgspec.Struct, frozen=True):
     captured_at: float
     age: float = 0.0  # seconds from capture to the hand-over
     speed: float | None = None
+    delay: float | None = None  # s of dead time, in place of the vehicle's
 
     def __post_init__(self) -> None:
         if self.stream is not None and len(self.stream) > MAX_STREAM_NAME:
             raise FrameError(f"A stream's name may have at most {MAX_STREAM_NAME} characters.")
         if not math.isfinite(self.captured_at + self.age):
             raise FrameError("captured_at and age must be finite numbers of seconds.")
+        if self.delay is not None and not 0 <= self.delay <= MAX_DELAY:
+            raise FrameError(f"delay must be from 0 to {MAX_DELAY:g} s.")
 
     def after(self, seconds: float) -> "FrameInfo":
         return FrameInfo(
-            self.stream, self.frame_id, self.captured_at, self.age + seconds, self.speed
+            self.stream, self.frame_id, self.captured_at, self.age + seconds, self.speed, self.delay
         )
 
 
@@ -58,6 +64,8 @@ class Command(msgspec.Struct, frozen=True):
     novelty: float | None  # of this frame; above 1, it is unlike the training data
     take_over: bool = False  # the driver should take the wheel, and `reason` says why
     extras: dict[str, Any] | None = None  # any further outputs that the manifest names
+    path: Points | None = None  # the road ahead in this frame, if the network predicts it
+    safe_speed: float | None = None  # m/s at which the road ahead stays within the limits
 
     def __post_init__(self) -> None:
         if self.status in (Status.UNFAMILIAR, Status.FAULT):  # whoever made or recorded it

@@ -69,7 +69,7 @@ class Driver(abc.ABC):
         self.deployment = deployment
         self.channels = channels
         self.stage_seconds: dict[str, float] = {}  # where the latest call's time went
-        self.streams = Streams(deployment.manifest.vehicle, deployment.manifest.limits)
+        self.streams = Streams(*deployment.manifest.handling)
         self.clock = clock
         self._frame_ids = itertools.count()
 
@@ -99,10 +99,12 @@ class Driver(abc.ABC):
         captured_at: Sequence[float | None] | None = None,
         speed: Sequence[float | None] | None = None,
         now: float | None = None,
+        delay: float | None = None,
     ) -> list[Command]:
         """One command per frame; each frame belongs to the named stream, which keeps its own state.
 
         A simulator passes its own time as `now`. Wall time then plays no part: there is no deadline.
+        `delay` is the steering's dead time in seconds, where it is not the bundle's.
         """
         count = len(frames)
         given = [each for each in (streams, captured_at, speed) if each is not None]
@@ -116,16 +118,21 @@ class Driver(abc.ABC):
             views[index] = preprocess(frames[index], self.deployment.manifest.camera, self.channels)
             stamp = None if captured_at is None else captured_at[index]
             own_speed = None if speed is None else speed[index]
-            infos.append(self._info(str(streams[index]), handed_over, stamp, own_speed))
+            infos.append(self._info(str(streams[index]), handed_over, stamp, own_speed, delay))
         self.stage_seconds = {"preprocess": time.perf_counter() - started}
         return self.answer(views, infos, realtime=now is None)
 
     def _info(
-        self, stream: str, now: float, captured_at: float | None, speed: float | None
+        self,
+        stream: str,
+        now: float,
+        captured_at: float | None,
+        speed: float | None,
+        delay: float | None = None,
     ) -> FrameInfo:
         taken = float(now if captured_at is None else captured_at)
         speed = None if speed is None else float(speed)
-        return FrameInfo(stream, next(self._frame_ids), taken, float(now) - taken, speed)
+        return FrameInfo(stream, next(self._frame_ids), taken, float(now) - taken, speed, delay)
 
     @abc.abstractmethod
     def answer(self, views: Pixels, infos: Sequence[FrameInfo], *, realtime: bool) -> list[Command]:

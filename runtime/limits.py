@@ -9,6 +9,12 @@ from .errors import check_positive
 
 STANDING_SPEED = 0.1  # m/s
 MAX_SPEED = 100.0  # m/s
+CURVATURE, TRAINED_RANGE, ACCELERATION, JERK = LIMIT_NAMES = (
+    "curvature",
+    "trained range",
+    "lateral acceleration",
+    "jerk",
+)
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,12 +32,13 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, vehicle: Vehicle, trained_curvature: float | None = None) -> "Limits":
         """Tyres grip alike at any size, so a smaller car turns tighter, and changes its turn sooner."""
         usual = cls()
-        tightest = usual.max_curvature / vehicle.scale
-        if vehicle.full_lock is not None:
-            tightest = min(tightest, math.tan(vehicle.full_lock) / vehicle.wheelbase)
+        tightest = min(usual.max_curvature / vehicle.scale, vehicle.tightest_turn)
         return cls(
             max_curvature=tightest,
-            max_lateral_jerk=usual.max_lateral_jerk / math.sqrt(vehicle.scale),
+            max_lateral_acceleration=vehicle.max_lateral_acceleration
+            or usual.max_lateral_acceleration,
+            max_lateral_jerk=vehicle.max_lateral_jerk
+            or usual.max_lateral_jerk / math.sqrt(vehicle.scale),
             trained_curvature=trained_curvature or tightest,
         )
 
@@ -40,19 +47,19 @@ def limit_curvature(
     wanted: float, previous: float | None, elapsed: float, speed: float | None, limits: Limits
 ) -> tuple[float, str]:
     """The nearest allowed curvature, and the name of the limit that applied ("" if none)."""
-    bound, bound_name = limits.max_curvature, "curvature"
+    bound, bound_name = limits.max_curvature, CURVATURE
     curvature, applied = wanted, ""
     if speed is None:
         if limits.trained_curvature < bound:
-            bound, bound_name = limits.trained_curvature, "trained range"
+            bound, bound_name = limits.trained_curvature, TRAINED_RANGE
     elif abs(speed) > STANDING_SPEED:
         squared = speed * speed
         if limits.max_lateral_acceleration / squared < bound:
-            bound, bound_name = limits.max_lateral_acceleration / squared, "lateral acceleration"
+            bound, bound_name = limits.max_lateral_acceleration / squared, ACCELERATION
         if previous is not None:
             step = limits.max_lateral_jerk * elapsed / squared
             if abs(wanted - previous) > step:
-                curvature, applied = previous + math.copysign(step, wanted - previous), "jerk"
+                curvature, applied = previous + math.copysign(step, wanted - previous), JERK
     if abs(curvature) > bound:
         curvature, applied = math.copysign(bound, curvature), bound_name
     return curvature, applied

@@ -6,8 +6,10 @@ import msgspec
 
 from .camera import Camera, Vehicle
 from .errors import EngineError
+from .follower import Following
 from .limits import Limits
-from .parity import CURVATURE, NOVELTY, Output, OutputError
+from .pacing import FRAME_RATE
+from .parity import CURVATURE, NOVELTY, PATH, Output, OutputError
 
 BUNDLE_FORMAT = 2
 MANIFEST_FILE = "manifest.json"
@@ -99,6 +101,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     camera: Camera
     vehicle: Vehicle
     limits: Limits
+    following: Following | None = None  # None: the network's curvature goes straight to the limits
+    frame_rate: float = FRAME_RATE  # Hz, of the camera
     provenance: Provenance
     outputs: tuple[Output, ...] = ()
     variants: tuple[Variant, ...]
@@ -115,8 +119,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def extra_outputs(self) -> list[Output]:
         """Those that reach a command only as its `extras`."""
         return [
-            output for output in self.outputs if output.name not in (CURVATURE.name, NOVELTY.name)
+            each for each in self.outputs if each.name not in (CURVATURE.name, NOVELTY.name, PATH)
         ]
+
+    @property
+    def handling(self) -> tuple[Vehicle, Limits, Following | None]:
+        """What lies between the network's answer and a command."""
+        return self.vehicle, self.limits, self.following
 
     def served_files(self, *, with_engines: bool) -> set[str]:
         parts: tuple[Variant | BuiltEngine, ...] = (
@@ -137,7 +146,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def breaks_clients_of(self, old: "Manifest") -> list[str]:
         """What has changed that a moving car relies on. Neither a swap nor a restart may hide it."""
         changes = old.camera.differences(self.camera)
-        if old.vehicle != self.vehicle:
+        if old.vehicle.body != self.vehicle.body:
             changes.append("vehicle")
         if old.trained and not self.trained:
             changes.append("being untrained")

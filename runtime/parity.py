@@ -6,12 +6,14 @@ import msgspec
 import numpy as np
 
 from .arrays import Floats, Outputs
+from .poses import curvature_to
 
 FLOAT32_TOLERANCE = 1e-5  # 1/m
 FLOAT32_SHARE = 2e-4  # of another output's size, as that is of a tight bend's curvature
 MAX_RMS_SHARE = 0.05
 MAX_LARGEST_SHARE = 0.25
 _NOT_FINITE = 1e9  # JSON has no infinity
+PATH = "path"  # the output that holds the road ahead: [points, 2]
 
 
 class Output(msgspec.Struct, frozen=True):
@@ -23,6 +25,10 @@ class Output(msgspec.Struct, frozen=True):
     def objection(self, precision: str, values: Floats, reference: Floats) -> str:
         if self == CURVATURE:
             return OutputError.between(values, reference).objection(precision)
+        if self.name == PATH:
+            errors = arc_errors(values, reference)
+            found = ((point, error.objection(precision)) for point, error in enumerate(errors, 1))
+            return next((f"at the path's point {point}, {why}" for point, why in found if why), "")
         if self.mean_error is not None:
             error = np.abs(values - reference).mean()
             if error <= self.mean_error:
@@ -75,6 +81,20 @@ class OutputError(msgspec.Struct, frozen=True):
                 share = error / max(self.spread, 1e-12)
                 return f"its {name} error is {share:.1%} of the output's spread, above {bound:.0%}"
         return ""
+
+
+def arc_errors(path: Floats, reference: Floats) -> list[OutputError]:
+    """For each point, of the arc that leads there: that is what steers."""
+    with np.errstate(all="ignore"):
+        arcs = [curvature_to(*each.astype(np.float64).T) for each in (path, reference)]
+    return list(map(OutputError.between, *arcs))
+
+
+def worst_strain(given: Outputs, expected: Outputs) -> float:
+    """Of the outputs that steer."""
+    errors = arc_errors(given[PATH], expected[PATH]) if PATH in expected else []
+    errors.append(OutputError.between(given[CURVATURE.name], expected[CURVATURE.name]))
+    return max(error.strain for error in errors)
 
 
 def output_objection(

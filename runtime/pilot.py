@@ -16,6 +16,7 @@ from .driver import Clock, Deployment, Driver
 from .engines import Engine
 from .errors import EngineError
 from .options import USUAL_OPTIONS, EngineOptions
+from .parity import PATH
 from .preprocess import Channels
 from .storage import digest_of
 
@@ -86,8 +87,9 @@ class Pilot(Driver):
             novelty = outputs["novelty"].item(row) if "novelty" in outputs else math.nan
             extras = {name: outputs[name][row].tolist() for name in self._extras}
             score = novelty if math.isfinite(novelty) else None
+            path = outputs[PATH][row].tolist() if PATH in outputs else None
             commands.append(
-                stream.steer(outputs["curvature"].item(row), aged, score, extras or None)
+                stream.steer(outputs["curvature"].item(row), aged, score, extras or None, path)
             )
         self.stage_seconds["inference"] = inference
         self.stage_seconds["safety"] = time.perf_counter() - started - inference

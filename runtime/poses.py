@@ -1,6 +1,6 @@
 """Poses on the ground plane, many at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,21 @@ def arc(curvature: Floats, length: Floats | float) -> Pose:
     turn = curvature * length
     chord = length * np.sinc(turn / (2 * np.pi))
     return Pose(chord * np.cos(turn / 2), chord * np.sin(turn / 2), turn)
+
+
+def curvature_to(ahead: Any, left: Any) -> Any:
+    """Of the arc from the origin to a point, for numbers or arrays."""
+    return 2 * left / (ahead * ahead + left * left)
+
+
+def point_on_arc(curvature: Any, length: Any) -> tuple[Any, Any]:
+    """Metres ahead and to the left, for arrays or tensors. `curvature_to` gives the curvature back.
+
+    It falls a little short of `length` in a tight turn, and so never comes round to the origin.
+    """
+    tangent = curvature * (length / 2)
+    ahead = length / (1 + tangent * tangent)
+    return ahead, ahead * tangent
 
 
 def chain_arcs(curvatures: Floats, lengths: Floats) -> Pose:

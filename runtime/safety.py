@@ -6,12 +6,15 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from . import units
 from .arrays import Pixels
 from .camera import Vehicle
-from .command import Command, FrameInfo, Status
+from .command import Command, FrameInfo, Points, Status
+from .follower import Aim, Follower, Following
 from .frame_checks import PictureWatch, Timeline, lateness
-from .limits import Limits, limit_curvature, speed_objection
+from .limits import LIMIT_NAMES, Limits, limit_curvature, speed_objection
 from .pacing import FRAME_RATE, OVERDUE, Usual
 
 PAUSE = 0.25  # s between frames
@@ -20,6 +23,7 @@ UNFAMILIAR_MEMORY = 1.0  # s at which that balance stops, so that the status cle
 MAX_STREAMS = 4096
 NOT_FINITE = "the model's output is not finite"
 UNFAMILIAR = "the scene is unlike the training data"
+KEPT_FROM_PATH = "is keeping the car from its path"
 
 
 class State(enum.Enum):
@@ -40,6 +44,7 @@ class _Wheel:
     curvature: float
     answered_at: float  # when the latest answer was given
     latest_frame: float  # when that was captured, with or without an answer
+    safe_speed: float | None
 
     def set_back(self, seconds: float) -> None:
         self.answered_at -= seconds
@@ -49,14 +54,22 @@ class _Wheel:
 class Stream:
     """One camera's state."""
 
-    def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
-        self._vehicle = vehicle
-        self.limits = limits
+    def __init__(
+        self, vehicle: Vehicle, limits: Limits, following: Following | None = None
+    ) -> None:
+        self._follower: Follower | None = None
+        self.fit(vehicle, limits, following)
         self.state = State.FAULT
         self.period = Usual()  # s between two answered frames in a row
         self._timeline, self._picture = Timeline(), PictureWatch()
         self._wheel: _Wheel | None = None
         self._novel_for: float | None = None  # s; None until the model gives such a score
+
+    def fit(self, vehicle: Vehicle, limits: Limits, following: Following | None) -> None:
+        """To a new model. The stream keeps its history, and the follower too if nothing of its changed."""
+        self._vehicle, self.limits, old = vehicle, limits, self._follower
+        if old is None or (old.vehicle, old.following) != (vehicle, following):
+            self._follower = None if following is None else Follower(vehicle, following)
 
     def objection(self, view: Pixels, info: FrameInfo, now: float | None = None) -> str:
         """Why this frame must not be steered on, or "" if it may be. `now` is our own real time."""
@@ -76,25 +89,63 @@ class Stream:
         info: FrameInfo,
         novelty: float | None = None,
         extras: dict[str, Any] | None = None,
+        path: Points | None = None,
     ) -> Command:
         """The command for the model's answer to a frame that met no objection."""
         if late := lateness(info, self.limits):  # a frame goes on ageing while the model runs
             return self.miss(late, info)
-        if not math.isfinite(curvature):
+        aim, follower = Aim(curvature, None), self._follower
+        if follower and math.isfinite(curvature):
+            aim = follower.aim(curvature, path, info, self.limits)
+        command = self._limited(aim, info, novelty, extras, path)
+        if follower and command.fresh and follower.commanded(command.curvature or 0.0, aim):
+            return _kept_from_path(command, command.reason)
+        return command
+
+    def relay(self, command: Command, info: FrameInfo) -> Command:
+        """A service's command, checked again where the car gets it. It has been followed already."""
+        if command.curvature is None or not command.fresh:
+            return self.miss(command.reason.removeprefix(f"{UNFAMILIAR}; "), info)
+        if late := lateness(info, self.limits):
+            return self.miss(late, info)
+        aim = Aim(command.curvature, command.safe_speed)
+        own = self._limited(aim, info, command.novelty, command.extras, command.path)
+        if not own.fresh:
+            return own
+        if own.curvature == command.curvature and not own.take_over:
+            return command
+        if command.reason.endswith(KEPT_FROM_PATH):
+            limit = f"{limit_named_in(command.reason)} limit"
+            return _kept_from_path(own, self._with_doubts(limit))
+        return own
+
+    def _limited(
+        self,
+        aim: Aim,
+        info: FrameInfo,
+        novelty: float | None,
+        extras: dict[str, Any] | None,
+        path: Points | None,
+    ) -> Command:
+        if not math.isfinite(aim.curvature):
             return self.miss(NOT_FINITE, info)
         previous, elapsed = None, 0.0
         if self._wheel:
             previous, elapsed = self._wheel.curvature, self._turning_time(self._wheel, info)
             if self.state is State.STEERING:
                 self._learn_period(info.captured_at - self._wheel.latest_frame)
-        curvature, limit = limit_curvature(curvature, previous, elapsed, info.speed, self.limits)
+        curvature, limit = limit_curvature(
+            aim.curvature, previous, elapsed, info.speed, self.limits
+        )
         self.state = State.STEERING
-        self._wheel = _Wheel(curvature, info.captured_at + info.age, info.captured_at)
+        self._wheel = wheel = _Wheel(
+            curvature, info.captured_at + info.age, info.captured_at, aim.safe_speed
+        )
         self._weigh_novelty(novelty, elapsed, alone=info.stream is None)
         status, reason = (Status.LIMITED, f"{limit} limit") if limit else (Status.OK, "")
         if self._unfamiliar:
             status = Status.UNFAMILIAR
-        return self._command(curvature, info, status, reason, novelty, extras)
+        return self._command(wheel, info, status, reason, novelty, extras, path)
 
     def miss(self, reason: str, info: FrameInfo) -> Command:
         """The command for a frame that gave no answer: the last one for a moment, then none."""
@@ -110,7 +161,7 @@ class Stream:
         self.state = State.HOLDING
         wheel.curvature, _ = limit_curvature(wheel.curvature, None, 0.0, speed, self.limits)
         wheel.latest_frame = max(wheel.latest_frame, min(info.captured_at, now))
-        return self._command(wheel.curvature, info, Status.HELD, reason)
+        return self._command(wheel, info, Status.HELD, reason)
 
     def fail(self, reason: str, info: FrameInfo) -> Command:
         """No command, at once."""
@@ -144,17 +195,22 @@ class Stream:
     def _unfamiliar(self) -> bool:
         return self._novel_for is not None and self._novel_for >= UNFAMILIAR_AFTER
 
+    def _with_doubts(self, reason: str) -> str:
+        if not self._unfamiliar:
+            return reason
+        return f"{UNFAMILIAR}; {reason}" if reason else UNFAMILIAR
+
     def _command(
         self,
-        curvature: float,
+        wheel: _Wheel,
         info: FrameInfo,
         status: Status,
         reason: str,
         novelty: float | None = None,
         extras: dict[str, Any] | None = None,
+        path: Points | None = None,
     ) -> Command:
-        if self._unfamiliar:
-            reason = f"{UNFAMILIAR}; {reason}" if reason else UNFAMILIAR
+        curvature = wheel.curvature
         angle = self._vehicle.road_wheel_angle(curvature)
         return Command(
             curvature=curvature,
@@ -164,36 +220,47 @@ class Stream:
             frame_id=info.frame_id,
             captured_at=info.captured_at,
             status=status,
-            reason=reason,
+            reason=self._with_doubts(reason),
             usable=True,
             novelty=novelty,
             take_over=self._unfamiliar,
             extras=extras,
+            path=path,
+            safe_speed=wheel.safe_speed,
         )
+
+
+def limit_named_in(reason: str) -> str:
+    """Or "" if no limit applied to that command."""
+    return next((name for name in LIMIT_NAMES if f"{name} limit" in reason), "") if reason else ""
+
+
+def _kept_from_path(command: Command, limit: str) -> Command:
+    return msgspec.structs.replace(command, take_over=True, reason=f"{limit} {KEPT_FROM_PATH}")
 
 
 class Streams:
     """Streams by name. Past `MAX_STREAMS`, the one that has been silent longest is forgotten."""
 
-    def __init__(self, vehicle: Vehicle, limits: Limits) -> None:
-        self._vehicle = vehicle
-        self._limits = limits
+    def __init__(
+        self, vehicle: Vehicle, limits: Limits, following: Following | None = None
+    ) -> None:
         self._by_recency: OrderedDict[tuple[str, str], Stream] = OrderedDict()
+        self.fit(vehicle, limits, following)
 
-    def set_limits(self, limits: Limits) -> None:
-        """For a new model on the same vehicle. Each stream keeps its history."""
-        self._limits = limits
+    def fit(self, vehicle: Vehicle, limits: Limits, following: Following | None) -> None:
+        self._fitting = vehicle, limits, following
         for stream in self._by_recency.values():
-            stream.limits = limits
+            stream.fit(*self._fitting)
 
     def get(self, stream: str | None, client: str = "") -> Stream:
         if stream is None:
-            return Stream(self._vehicle, self._limits)
+            return Stream(*self._fitting)
         name = (client, stream)
         if name in self._by_recency:
             self._by_recency.move_to_end(name)
         else:
             if len(self._by_recency) == MAX_STREAMS:
                 self._by_recency.popitem(last=False)
-            self._by_recency[name] = Stream(self._vehicle, self._limits)
+            self._by_recency[name] = Stream(*self._fitting)
         return self._by_recency[name]

@@ -1,30 +1,40 @@
 """Time in the loop: late commands, a slow wheel, and frames that are lost or frozen."""
 
 import math
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ..runtime.arrays import Floats, Indices, Mask
+from ..runtime.camera import MAX_DELAY, Vehicle
 from ..runtime.errors import SettingError
-
-MAX_SECONDS = 5.0
 
 
 class Disturbances(msgspec.Struct, frozen=True, kw_only=True):
     delay: float = 0.0  # s from a frame's capture until its command acts
     steering_lag: float = 0.0  # s; the time constant with which the wheel follows
+    declared: bool = False  # whether the driver is told that delay, in place of its vehicle's
     dropped_share: float = 0.0  # of the frames
     frozen_share: float = 0.0
     freeze_time: float = 0.3  # s that each freeze lasts
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
-            top, unit = (1.0, "") if "share" in name else (MAX_SECONDS, " s")
+            top, unit = (1.0, "") if "share" in name else (MAX_DELAY, " s")
             if not 0 <= getattr(self, name) <= top:
                 raise SettingError(
                     f"{name} must be from 0 to {top:g}{unit}, not {getattr(self, name):g}{unit}"
                 )
+
+    @classmethod
+    def of(cls, vehicle: Vehicle, **changes: Any) -> "Disturbances":
+        """That vehicle's own steering, with any changes that are not None."""
+        own: dict[str, Any] = {
+            "delay": vehicle.steering_delay,
+            "steering_lag": vehicle.steering_lag,
+        }
+        return cls(**own | {name: value for name, value in changes.items() if value is not None})
 
     def camera_faults(self, steps: int, rate: float, seed: int, episode: int) -> tuple[Mask, Mask]:
         """Which of an episode's frames are dropped, and which repeat the one before."""

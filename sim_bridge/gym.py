@@ -51,7 +51,10 @@ class SteeringEnv(gymnasium.Env[Pixels, Floats]):
         if not np.isfinite(curvature).all():
             raise ValueError("The action must be a finite curvature.")
         self._simulator.step(
-            _CAR, curvature.clip(-self._bound, self._bound), rules.speed, 1 / rules.frame_rate
+            _CAR,
+            curvature.clip(-self._bound, self._bound),
+            np.full(1, rules.speed),
+            1 / rules.frame_rate,
         )
         self._steps += 1
         info, crashed = self._info(), bool(rules.crashed(self._simulator.placement)[0])

@@ -8,7 +8,7 @@ import numpy as np
 from ..runtime.arrays import Floats, Indices, Mask
 from ..runtime.errors import TraceError
 from ..runtime.manifest import Stretch
-from ..runtime.poses import Pose, arc, chain_arcs, running_total
+from ..runtime.poses import Pose, arc, chain_arcs, curvature_to, running_total
 from ..traces import Trace
 
 _STRETCH_GAP = 1000.0  # m of the axis left empty, so that no car is nearest to another stretch
@@ -35,8 +35,13 @@ class Placement(NamedTuple):
 
     def pursuit(self, path: Callable[[Floats], Pose], look_ahead: float) -> Floats:
         """Pure pursuit: the curvature of the arc that meets the path that many metres further on."""
-        goal = path(self.distance + look_ahead).seen_from(self.pose(path))
-        return np.asarray(2 * goal.y / (goal.x**2 + goal.y**2))
+        return self.arcs(path, np.array([look_ahead]))[:, 0]
+
+    def arcs(self, path: Callable[[Floats], Pose], lengths: Floats) -> Floats:
+        """The same for several distances: [cars, lengths]."""
+        cars = self.pose(path).take(np.repeat(np.arange(len(self.distance)), len(lengths)))
+        goals = path(np.add.outer(self.distance, lengths).ravel()).seen_from(cars)
+        return np.reshape(curvature_to(goals.x, goals.y), (-1, len(lengths)))
 
 
 def whole_stretches(traces: Sequence[Trace]) -> list[Stretch]:
@@ -81,6 +86,7 @@ class Road:
                     motion.frame_numbers[entries],
                     distances,
                     motion.curvatures[entries],
+                    motion.speeds[entries],
                     *chain_arcs(motion.curvatures[entries[:-1]], lengths),
                 )
             )
@@ -90,7 +96,8 @@ class Road:
         self.frame_numbers: Indices = joined[2]
         self.distances: Floats = joined[3]
         self.curvatures: Floats = joined[4]
-        self.poses = Pose(*joined[5:])
+        self.speeds: Floats = joined[5]
+        self.poses = Pose(*joined[6:])
         self.starts: Floats = np.array([column[3][0] for column in columns])
         self.ends: Floats = np.array([column[3][-1] for column in columns])
         self._midpoints = (self.distances[1:] + self.distances[:-1]) / 2
@@ -126,6 +133,9 @@ class Road:
 
     def curvature_at(self, distances: Floats) -> Floats:
         return np.asarray(self.curvatures[self.nearest_frames(distances)])
+
+    def speed_at(self, distances: Floats) -> Floats:
+        return np.asarray(self.speeds[self.nearest_frames(distances)])
 
     def pose(self, placement: Placement) -> Pose:
         return placement.pose(self.path_pose)

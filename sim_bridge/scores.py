@@ -1,6 +1,7 @@
 """What a set of episodes amounts to."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -10,6 +11,8 @@ from ..runtime.arrays import Floats, Mask
 from .episodes import EpisodeRules, Outcomes
 
 WARNING_TIME = 1.0  # s
+# A crash follows clipping if a limit applied to this share of the commands in the time before it.
+CLIPPED_SHARE, CLIPPING_TIME = 0.5, 2.0  # s
 _Z_95 = 1.959964
 
 
@@ -24,6 +27,7 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     rms_jerk: float  # m/s³
     distinct_metres: float
     steps: int
+    mean_speed: float | None = None  # m/s
 
     @property
     def crashes_mostly(self) -> bool:
@@ -56,6 +60,20 @@ def score_unfamiliar(
     )
 
 
+def crashes_after_clipping(
+    outcomes: Outcomes, rules: EpisodeRules, clipped: Sequence[Sequence[tuple[int, str]]]
+) -> dict[str, int]:
+    """By the limit that applied most. `clipped` holds, for each episode, the steps at which one did."""
+    found: Counter[str] = Counter()
+    for episode in np.flatnonzero(outcomes.crashed).tolist():
+        steps = int(outcomes.steps_driven[episode])
+        since = max(0, steps - CLIPPING_TIME * rules.frame_rate)
+        limits = Counter(name for step, name in clipped[episode] if step >= since)
+        if limits.total() >= CLIPPED_SHARE * (steps - since):
+            found[limits.most_common(1)[0][0]] += 1
+    return dict(found.most_common())
+
+
 def departed(outcomes: Outcomes, rules: EpisodeRules) -> Mask:
     furthest = np.nanmax(np.abs(outcomes.lateral_offsets), axis=1)
     return np.asarray(outcomes.crashed | (furthest > rules.departure_offset))
@@ -69,7 +87,7 @@ def trials_among(starts: Floats, rules: EpisodeRules) -> float:
 def score(outcomes: Outcomes, rules: EpisodeRules) -> Score:
     offsets = np.abs(outcomes.lateral_offsets)
     episodes, crashes = len(offsets), int(outcomes.crashed.sum())
-    jerks = np.diff(outcomes.curvatures, axis=1) * rules.speed**2 * rules.frame_rate
+    jerks = np.diff(outcomes.curvatures * outcomes.speeds**2, axis=1) * rules.frame_rate
     starts = outcomes.starts.distance
     return Score(
         episodes=episodes,
@@ -82,6 +100,7 @@ def score(outcomes: Outcomes, rules: EpisodeRules) -> Score:
         rms_jerk=_rms(jerks),
         distinct_metres=covered_length(starts, starts + np.nanmax(outcomes.distances, axis=1)),
         steps=int(np.isfinite(offsets).sum()),
+        mean_speed=float(np.nanmean(outcomes.speeds, dtype=np.float64)),
     )
 
 

@@ -110,6 +110,10 @@ def read_params(path: Path) -> tuple[Camera, Vehicle]:
             gains.get(measures),
             body.number("steering centre", 0.0),
             measures,
+            steering_delay=body.number("steering delay", 0.0),
+            steering_lag=body.number("steering lag", 0.0),
+            max_lateral_acceleration=body.number("max lateral acceleration", 0.0) or None,
+            max_lateral_jerk=body.number("max lateral jerk", 0.0) or None,
         )
     except ValueError as problem:
         raise TraceError(f"{path}: {problem}. Correct that property.") from None
@@ -157,6 +161,10 @@ def write_params(path: Path, camera: Camera, vehicle: Vehicle) -> None:
         (body, "Full lock", (vehicle.full_lock or 0,)),
         (body, _GAINS[vehicle.steering_measures], (vehicle.steering_gain or 0,)),
         (body, "Steering centre", (vehicle.steering_centre,)),
+        (body, "Steering delay", (vehicle.steering_delay,)),
+        (body, "Steering lag", (vehicle.steering_lag,)),
+        (body, "Max lateral acceleration", (vehicle.max_lateral_acceleration or 0,)),
+        (body, "Max lateral jerk", (vehicle.max_lateral_jerk or 0,)),
         (lens, "Quaternion", _quaternion(camera)),
         (lens, "Position", (0, camera.mount_height, 0)),
         *(

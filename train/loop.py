@@ -6,7 +6,6 @@ import math
 import time
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from ..runtime.arrays import Floats, Pixels
@@ -24,7 +23,7 @@ from .recipe import Recipe
 from .run import CHECKPOINT_FILE, DIVERGED_FILE, Losses, Run, RunSettings
 from .samples import Samples
 from .split import split_road
-from .step import optimiser_for, stepper_for
+from .step import loss_of, optimiser_for, stepper_for
 from .step_timer import StepTimer
 from .teaching import TaughtSamples
 from .threads import shared_cores
@@ -68,7 +67,7 @@ def train(
         architecture=chosen.name,
         recipe=recipe,
         camera=whole.camera,
-        vehicle=whole.vehicle,
+        vehicle=whole.vehicle.body,
         traces={trace.fingerprint: str(trace.folder.resolve()) for trace in found},
         training=tuple(training),
         validation=tuple(validation),
@@ -93,7 +92,9 @@ def _initial_network(settings: RunSettings, samples: Samples, *, resuming: bool)
         recipe,
         pretrained=recipe.pretrained and not resuming,
     )
-    network.curvature_scale.fill_(samples.label_statistics()[0])
+    spreads = torch.from_numpy(samples.label_spreads())
+    network.curvature_scale.fill_(spreads[recipe.steering_arc])
+    network.arc_spreads.copy_(spreads / spreads[recipe.steering_arc])
     return placed(network)
 
 
@@ -166,5 +167,6 @@ def _check_finite(loss: float, run: Run, step: int) -> None:
 
 
 def _validation_loss(network: SteeringNetwork, views: Pixels, labels: Floats) -> float:
-    errors = network.predict(views, quick=True) - labels
-    return float(np.mean(np.square(errors, dtype=np.float64)))
+    arcs, scale = network.predict_arcs(views, quick=True), network.curvature_scale
+    given = (torch.from_numpy(each).to(scale.device, torch.float64) for each in (arcs, labels))
+    return float(loss_of(network, *given) * scale**2)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from ..runtime.errors import MALFORMED, SettingError, check_choices, check_positive, no_such
+from ..runtime.road_ahead import MIN_POINTS
 from .appearance import LOOKS
 
 PAPER_RATE = 1e-3
@@ -13,6 +14,7 @@ WARM_UP_SHARE = 0.02
 # A short run warms up for longer, or Adam's first steps at the full rate can kill every ReLU.
 _SHORT_WARM_UP_STEPS, _SHORT_WARM_UP_SHARE = 20, 0.2
 DECAY_POINTS = (0.6, 0.8, 0.93)
+MAX_POINTS = 16  # of a path
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,6 +35,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     offset_spread: float = 0.6  # m
     heading_spread: float = 0.045  # rad
     look_ahead: float = 10.0  # m
+    path: tuple[float, ...] = ()  # m along the road, to each further point that is predicted
     colour_jitter: float = 1.0  # 0 turns it off
     mirror: bool = False  # half of the views; it puts the car in the other lane
     bend_weight: float = 0.0  # how much more often a typical bend is sampled than a straight
@@ -49,6 +52,11 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         check_positive(self, "steps", "look_ahead")
         if self.learning_rate is not None:
             check_positive(self, "learning_rate")
+        fits = MIN_POINTS <= len(set(self.path)) <= MAX_POINTS
+        if self.path and not (fits and all(1 <= each <= 200 for each in self.path)):
+            raise SettingError(
+                f"path must be empty, or {MIN_POINTS} to {MAX_POINTS} distances from 1 to 200 m"
+            )
         for name, low, high in (
             ("batch_size", 2, 8192),
             ("seed", 0, 2**32),
@@ -65,6 +73,16 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                 raise SettingError(
                     f"{name} must be from {low} to {high}, not {getattr(self, name)}"
                 )
+
+    @property
+    def arc_lengths(self) -> tuple[float, ...]:
+        """The network gives the arc to the road at each of these distances, nearest first."""
+        return tuple(sorted({self.look_ahead, *self.path}))
+
+    @property
+    def steering_arc(self) -> int:
+        """Which of those is the `curvature`."""
+        return self.arc_lengths.index(self.look_ahead)
 
     @property
     def full_rate(self) -> float:
@@ -86,6 +104,7 @@ RECIPES = {
         weight_decay=0.0,
         local_contrast=None,
         look_ahead=8.0,
+        path=(5.0, 8.0, 12.0, 17.0, 24.0, 33.0),
         head="spatial",
         bend_weight=3.0,
         camera_shake=2.0,

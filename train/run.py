@@ -43,7 +43,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Losses(msgspec.Struct, frozen=True):
-    """Mean squared errors of curvature, in 1/m²."""
+    """Mean squared errors of curvature, in 1/m². A path's arcs are scaled to the `curvature`'s spread."""
 
     step: int
     training: float
@@ -94,7 +94,7 @@ class Run:
                 )
         traces = on_one_vehicle([by_fingerprint[fingerprint] for fingerprint in expected])
         for trace in traces:
-            if (trace.camera, trace.vehicle) != (self.settings.camera, self.settings.vehicle):
+            if (trace.camera, trace.vehicle.body) != (self.settings.camera, self.settings.vehicle):
                 raise TraceError(
                     f"{trace.folder / PARAMS_FILE} has changed since {self.folder} was trained. "
                     "Put it back, or train again."

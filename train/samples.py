@@ -1,5 +1,6 @@
 """Training samples: views from on and off the driven path, with the steering that recovers."""
 
+import functools
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -53,12 +54,29 @@ class Samples:
         )
 
     def labels(self, placement: Placement) -> Floats:
-        return self.road.pursuit_curvature(placement, self._look_ahead).astype(np.float32)
+        """[N, arcs]. NaN where the path's point lies past the end of the recording."""
+        road, recipe = self.road, self._recipe
+        lengths = np.array(recipe.arc_lengths) * road.vehicle.scale
+        arcs = placement.arcs(road.path_pose, lengths)
+        ends = road.ends[road.stretch_index[road.nearest_frames(placement.distance)]]
+        unknown = (placement.distance[:, None] + lengths > ends[:, None]) & (
+            lengths > self._look_ahead
+        )
+        return np.where(unknown, np.nan, arcs).astype(np.float32)
 
-    def label_statistics(self) -> tuple[float, float]:
-        """The labels' standard deviation, and the size that all but one in a thousand stay within."""
-        labels = self.labels(self.placements(20_000, np.random.default_rng(0), training=False))
-        return max(float(labels.std()), 1e-4), max(float(np.quantile(np.abs(labels), 0.999)), 1e-4)
+    @functools.cached_property
+    def _typical_labels(self) -> Floats:
+        return self.labels(self.placements(20_000, np.random.default_rng(0), training=False))
+
+    def label_spreads(self) -> Floats:
+        """Each arc's standard deviation."""
+        known = (column[np.isfinite(column)] for column in self._typical_labels.T)
+        return np.array([max(float(each.std()) if len(each) else 0.0, 1e-4) for each in known])
+
+    def trained_curvature(self) -> float:
+        """The size that all but one label in a thousand stay within."""
+        steering = self._typical_labels[:, self._recipe.steering_arc]
+        return max(float(np.quantile(np.abs(steering), 0.999)), 1e-4)
 
     def plain(self, count: int, seed: int) -> tuple[Pixels, Floats]:
         """Views and labels with no augmentation, for validation and for the gate."""
@@ -96,7 +114,7 @@ class Samples:
                 matrices=warps.matrices
                 @ shakes(recipe.batch_size, recipe.camera_shake, random)[:, None]
             )
-        return warps, jitter, np.where(mirrored, -labels, labels)
+        return warps, jitter, np.where(mirrored[:, None], -labels, labels)
 
     def batch(self, step: int) -> tuple[Pixels, Floats]:
         warps, jitter, labels = self.draw(step)

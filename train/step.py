@@ -19,6 +19,12 @@ def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optim
     return torch.optim.AdamW(network.parameters(), recipe.full_rate, weight_decay=decay, fused=True)
 
 
+def loss_of(network: SteeringNetwork, arcs: Tensor, labels: Tensor) -> Tensor:
+    """Each arc's error counts as a share of its labels' spread. A label of NaN does not count."""
+    errors = (arcs - labels.nan_to_num()) * labels.isfinite()
+    return (errors / network.arc_scales).square().mean()
+
+
 def train_step(
     network: SteeringNetwork,
     optimiser: torch.optim.Optimizer,
@@ -29,8 +35,8 @@ def train_step(
     targets = torch.as_tensor(labels).to(device, non_blocking=True)
     optimiser.zero_grad()
     with mixed_precision(device):
-        errors = network(torch.as_tensor(views, device=device)) - targets
-    loss: Tensor = (errors / network.curvature_scale).square().mean()
+        arcs = network(torch.as_tensor(views, device=device))
+    loss = loss_of(network, arcs, targets)
     loss.backward()
     optimiser.step()
     return loss.detach()

@@ -17,7 +17,7 @@ from ..sim_bridge import (
     run_episodes,
     seeded_starts,
 )
-from ..sim_bridge.policies import Tick
+from ..sim_bridge.policies import Steering, Tick
 from .models import SteeringNetwork
 from .recipe import Recipe
 from .samples import Samples
@@ -47,10 +47,10 @@ class TaughtSamples(Samples):
             drawn = self.placements(count, np.random.default_rng(recipe.seed), training=True)
             self._pool = drawn, self._ask(drawn, "Asking the teacher")
 
-        def student(simulator: Simulator, tick: Tick) -> Floats:
-            return network.predict(simulator.views(tick.cars), quick=True)
+        def student(simulator: Simulator, tick: Tick) -> Steering:
+            return Steering(network.predict(simulator.views(tick.cars), quick=True))
 
-        vehicle = self.road.vehicle
+        vehicle = self.road.vehicle.body  # the bare network drives, and cannot allow for a delay
         rules = EpisodeRules.of(
             vehicle, length=_PRACTICE_LENGTH * vehicle.scale, frame_rate=_PRACTICE_RATE
         )
@@ -66,7 +66,7 @@ class TaughtSamples(Samples):
         answers, count = [], len(placement.distance)
         for first in range(0, count, _AT_ONCE):
             views = self.synthesis.views(placement.take(slice(first, first + _AT_ONCE)))
-            answers.append(self._teacher.predict(views, quick=True))
+            answers.append(self._teacher.predict_arcs(views, quick=True))
             if task:
                 self._progress(task, first + len(views), count)
         return np.concatenate(answers)

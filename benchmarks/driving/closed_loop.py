@@ -9,16 +9,19 @@ import numpy as np
 
 from ...runtime.arrays import Floats, Indices, Pixels
 from ...runtime.driver import Driver, Measured
+from ...runtime.errors import SettingError
+from ...runtime.limits import Limits
 from ...runtime.progress import Progress, silent
 from ...sim_bridge.episodes import EpisodeRules, Outcomes, run_episodes, seeded_starts, stretch_of
-from ...sim_bridge.policies import DriverPolicy, Tick, expert, straight
+from ...sim_bridge.policies import DriverPolicy, ExpertPolicy, Steering, Tick, expert, straight
 from ...sim_bridge.road import Placement
-from ...sim_bridge.scores import Score, Unfamiliar, score, score_unfamiliar
+from ...sim_bridge.scores import Score, Unfamiliar, crashes_after_clipping, score, score_unfamiliar
 from ...sim_bridge.simulators import Setup, Simulator, open_simulator
 from ...traces import Places
 from ...traces.roads.conditions import CONDITIONS
 
 _TIMED_STEPS = 30
+_SPEED_SAMPLES = 50  # in each episode
 
 
 class Controls(msgspec.Struct, frozen=True):
@@ -37,6 +40,15 @@ class ControlledScore(Score, frozen=True, kw_only=True):
 class DriveResult(ControlledScore, frozen=True, kw_only=True):
     conditions: dict[str, ControlledScore]
     statuses: dict[str, int]  # of the commands
+    crashes_after_clipping: dict[str, int] = msgspec.field(
+        default_factory=dict
+    )  # by the name of the limit
+    kept_from_path: int = 0  # episodes in which a command said that a limit did so
+    limits: Limits | None = None
+    declared: tuple[float, float] | None = (
+        None  # the dead time and the lag that a follower allowed for
+    )
+    recorded_speed: float | None = None  # m/s, on average over the same road
     trained_on_share: float  # of the road driven; above zero, the score flatters the model
     too_short_metres: float = 0.0  # in stretches that no episode fits on
     too_short_traces: tuple[str, ...] = ()  # those with no other stretch
@@ -106,10 +118,13 @@ def drive(
     the true pose. With `per_condition`, each condition gets `episodes` of its own. `sim` is
     one of `SIMULATORS`.
     """
-    setup = Setup(driver.deployment.manifest, traces, held_out, exact, episodes, progress)
+    manifest = driver.deployment.manifest
+    if rules and rules.pace == "safe" and manifest.following is None:
+        raise SettingError("This bundle gives no safe speed. Make it again with export-model.")
+    setup = Setup(manifest, traces, held_out, exact, episodes, progress)
     with open_simulator(sim, setup) as simulator:
         course, conditions = simulator.course, np.array(simulator.conditions)
-        rules = rules or EpisodeRules.of(course.vehicle)
+        rules = rules or EpisodeRules.for_bundle(manifest)
         names = [
             name
             for name in dict.fromkeys([*CONDITIONS, *simulator.conditions])
@@ -122,15 +137,18 @@ def drive(
             rules.disturbances.camera_faults, rules.steps, rules.frame_rate, seed
         )
         faulty = rules.disturbances.dropped_share or rules.disturbances.frozen_share
-        policy = DriverPolicy(driver, faults if faulty else None, rules.degradation)
+        told = rules.disturbances.delay if rules.disturbances.declared else None
+        policy = DriverPolicy(driver, faults if faulty else None, rules.degradation, told)
         started = time.perf_counter()
         outcomes = run_episodes(simulator, policy, starts, rules, progress)
         seconds, outside_share = time.perf_counter() - started, simulator.outside_share
         description = simulator.description
         watched = progress if simulator.slow else silent
         controls = [
-            run_episodes(simulator, control, starts, rules, watched, f"Control: {control.__name__}")
-            for control in (expert, straight)
+            run_episodes(
+                simulator, ExpertPolicy(manifest, told), starts, rules, watched, "Control: expert"
+            ),
+            run_episodes(simulator, straight, starts, rules, watched, "Control: straight"),
         ]
         simulator_speed, first_view = _time_simulator(simulator, starts, rules)
 
@@ -157,10 +175,19 @@ def drive(
     lengths, stretch_names = course.ends - course.starts, np.array(simulator.stretch_names)
     too_short = lengths <= rules.road_needed(course.vehicle)
     ends = starts.distance + np.nanmax(outcomes.distances, axis=1, initial=0)
+    vehicle = manifest.vehicle
+    declared = (vehicle.steering_delay if told is None else told, vehicle.steering_lag)
     result = DriveResult(
         **msgspec.structs.asdict(overall),
         conditions={name: controlled(chosen) for name, chosen in by_condition.items()},
         statuses=dict(policy.statuses),
+        crashes_after_clipping=crashes_after_clipping(
+            outcomes, rules, [policy.clipped[episode] for episode in range(len(driven_in))]
+        ),
+        kept_from_path=len(policy.kept_from_path),
+        limits=manifest.limits,
+        declared=declared if manifest.following else None,
+        recorded_speed=_recorded_speed(simulator, starts.distance, ends),
         trained_on_share=simulator.trained_on_share(starts.distance, ends, setup),
         too_short_metres=float(lengths[too_short].sum()),
         too_short_traces=tuple(np.setdiff1d(stretch_names, stretch_names[~too_short]).tolist()),
@@ -177,17 +204,24 @@ def drive(
     return Drive(result, simulator, description, outcomes, controls[1], by_condition, first_view)
 
 
+def _recorded_speed(simulator: Simulator, starts: Floats, ends: Floats) -> float | None:
+    """Distance over time."""
+    speeds = simulator.recorded_speeds(np.linspace(starts, ends, _SPEED_SAMPLES))
+    return None if speeds is None else 1 / float(np.mean(1 / speeds))
+
+
 def _time_simulator(
     simulator: Simulator, starts: Placement, rules: EpisodeRules
 ) -> tuple[float, Pixels]:
     """Steps a second with views rendered but no model in the way; and the first of those views."""
     views: dict[int, Pixels] = {}
 
-    def watchful_expert(simulator: Simulator, tick: Tick) -> Floats:
+    def watchful_expert(simulator: Simulator, tick: Tick) -> Steering:
         views.setdefault(0, simulator.views(tick.cars)[0])
         return expert(simulator, tick)
 
-    brief = msgspec.structs.replace(rules, length=rules.length * min(1, _TIMED_STEPS / rules.steps))
+    length = min(rules.length, _TIMED_STEPS * rules.speed / rules.frame_rate)
+    brief = msgspec.structs.replace(rules, length=length, pace="fixed")
     started, cars = time.perf_counter(), starts.take(slice(simulator.cars_at_once))
     steps = run_episodes(simulator, watchful_expert, cars, brief).steps_driven.sum()
     return float(steps / (time.perf_counter() - started)), views[0]

@@ -30,6 +30,11 @@ class DelayLimit(msgspec.Struct, frozen=True, kw_only=True):
     points: list[DelayPoint]
     undelayed: DriveResult  # with the model, the rules and the seed
 
+    @property
+    def kind(self) -> str:
+        told = self.undelayed.rules.disturbances.declared and self.undelayed.declared
+        return "a declared delay" if told else "an undeclared delay"
+
 
 def delayed(rules: EpisodeRules, milliseconds: float) -> EpisodeRules:
     late = msgspec.structs.replace(rules.disturbances, delay=milliseconds / 1000)
@@ -37,8 +42,9 @@ def delayed(rules: EpisodeRules, milliseconds: float) -> EpisodeRules:
 
 
 def with_measured_delay(rules: EpisodeRules, driver: Driver, progress: Progress) -> EpisodeRules:
-    """Late by the p99 of what that driver takes here."""
-    return delayed(rules, measure_latency(driver, frames=_TIMED_FRAMES, progress=progress).p99_ms)
+    """Later by the p99 of what that driver takes here."""
+    latency = measure_latency(driver, frames=_TIMED_FRAMES, progress=progress)
+    return delayed(rules, 1000 * rules.disturbances.delay + latency.p99_ms)
 
 
 def search_delays(
@@ -96,12 +102,12 @@ def plot_delay_limit(limit: DelayLimit, path: Path) -> None:
         for values, (label, colour, style) in zip(counts, lines, strict=True):
             axes.plot(delays, values, style, color=colour, label=label)
         base = limit.undelayed
-        title = f"{base.model.architecture} at {base.rules.speed:g} m/s"
+        title = f"{base.model.architecture} at {base.rules.speed_title}"
         if lag := base.rules.disturbances.steering_lag:
             title += f", {1000 * lag:g} ms of lag"
         axes.locator_params(axis="y", integer=True)
         if limit.crashes_from_ms is not None:
             axes.axvline(limit.crashes_from_ms, color="black", linewidth=0.8)
-            title += f": delay adds crashes from {limit.crashes_from_ms} ms"
+            title += f":\n{limit.kind} adds crashes from {limit.crashes_from_ms} ms"
         axes.set(xlabel="delay, ms", ylabel=f"episodes, of {base.episodes}", title=title)
         axes.legend()

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from ...runtime.arrays import Floats, Pixels
 from ...runtime.command import Command, FrameInfo
 from ...runtime.errors import SettingError
-from ...runtime.parity import CURVATURE, NOVELTY, Output
+from ...runtime.parity import CURVATURE, NOVELTY, PATH, Output
+from ...runtime.poses import point_on_arc
 from ...runtime.progress import Progress
 from ...train.models import SteeringNetwork
 from ...train.samples import Samples
@@ -50,16 +51,29 @@ def register(kind: _Kind) -> _Kind:
 
 
 class WithOutputs(nn.Module):
-    def __init__(self, network: SteeringNetwork) -> None:
+    def __init__(
+        self, network: SteeringNetwork, scale: float = 1.0, points: int | None = None
+    ) -> None:
+        """For a vehicle of that `scale`. A path keeps only its nearest `points`."""
         super().__init__()
         self.network = network.eval()
         self.extras = [kind(network) for kind in EXTRA_OUTPUTS.values()]
         self._modules_of_extras = nn.ModuleList(self.extras)
-        self.outputs = (CURVATURE, *(extra.output for extra in self.extras))
+        self.arc_lengths = network.arc_lengths[:points]
+        self._lengths = nn.Buffer(scale * torch.tensor(self.arc_lengths))
+        path = [Output(PATH, (len(self.arc_lengths), 2))] if len(self.arc_lengths) > 1 else []
+        self.outputs = (CURVATURE, *(extra.output for extra in self.extras), *path)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         features = self.network.features(image)
-        return self.network.steer(features), *(extra(image, features) for extra in self.extras)
+        arcs, points = self.network.arcs(features), len(self.arc_lengths)
+        given = [
+            arcs[:, self.network.steering_arc],
+            *(extra(image, features) for extra in self.extras),
+        ]
+        if points > 1:
+            given.append(torch.stack(point_on_arc(arcs[:, :points], self._lengths), dim=2))
+        return tuple(given)
 
     def predict(self, views: Pixels) -> dict[str, Floats]:
         with torch.no_grad():

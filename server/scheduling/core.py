@@ -196,7 +196,7 @@ class Core:
         self._turns.acquire(-math.inf)
         try:
             model.pilot.streams = self.model.pilot.streams
-            model.pilot.streams.set_limits(new.limits)
+            model.pilot.streams.fit(*new.handling)
             self.model = model
         finally:
             self._turns.release()

@@ -83,11 +83,15 @@ class Simulator(abc.ABC):
     def reset(self, starts: Placement) -> None: ...
 
     @abc.abstractmethod
-    def step(self, cars: Indices, curvatures: Floats, speed: float, seconds: float) -> None:
-        """Move those cars on, each at its curvature."""
+    def step(self, cars: Indices, curvatures: Floats, speeds: Floats, seconds: float) -> None:
+        """Move those cars on, each at its curvature and its speed."""
 
     @abc.abstractmethod
     def views(self, cars: Indices) -> Pixels: ...
+
+    def recorded_speeds(self, distances: Floats) -> Floats | None:
+        """The recorded driver's, in a world that had one."""
+        return None
 
     def trained_on_share(self, starts: Floats, ends: Floats, setup: Setup) -> float:
         """Of the road between those distances, how much the model's training saw."""

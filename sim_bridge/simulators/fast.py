@@ -30,8 +30,8 @@ class FastSimulator(RoadSimulator):
         self.placement = Placement(*(values.copy() for values in starts))
         self._pose = self.road.pose(starts)
 
-    def step(self, cars: Indices, curvatures: Floats, speed: float, seconds: float) -> None:
-        length = speed * seconds
+    def step(self, cars: Indices, curvatures: Floats, speeds: Floats, seconds: float) -> None:
+        length = speeds * seconds
         moved = self._pose.take(cars).then(arc(curvatures, length))
         placed = self.road.place(moved, self.placement.distance[cars] + length)
         for kept, new in zip((*self._pose, *self.placement), (*moved, *placed), strict=True):

@@ -53,6 +53,9 @@ class RoadSimulator(Simulator):
         self.conditions = [plan.condition if plan else RECORDED for plan in plans]
         self.stretch_names = [folder.resolve().name for folder in folders]
 
+    def recorded_speeds(self, distances: Floats) -> Floats:
+        return self.road.speed_at(distances)
+
     def trained_on_share(self, starts: Floats, ends: Floats, setup: Setup) -> float:
         road, driven = self.road, np.zeros(len(self.road.distances), bool)
         for first, last in zip(road.nearest_frames(starts), road.nearest_frames(ends), strict=True):

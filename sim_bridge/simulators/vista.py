@@ -121,8 +121,10 @@ class VistaSimulator(RoadSimulator):
             cars, self.call("reset", cars, zip(*places, np.array(offset).T.tolist(), strict=True))
         )
 
-    def step(self, cars: Indices, curvatures: Floats, speed: float, seconds: float) -> None:
-        actions = [(curvature, speed, seconds) for curvature in curvatures.tolist()]
+    def step(self, cars: Indices, curvatures: Floats, speeds: Floats, seconds: float) -> None:
+        actions = [
+            (*own, seconds) for own in zip(curvatures.tolist(), speeds.tolist(), strict=True)
+        ]
         self._follow(cars, self.call("step", cars, actions))
 
     def _follow(self, cars: Indices, states: list[Any]) -> None:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from ...runtime.arrays import Floats
 from .layout import STEP, Layout, smoothed
 from .noise import wave
+from .plan import ROADS, DrivePlan
 
 START = 20.0  # m along the road, so that there is road behind the camera
 _COMFORT = 1.8  # m/s² of lateral acceleration
@@ -25,18 +26,19 @@ class Journey:
     yaw_rates: Floats
 
 
-def drive_road(random: Generator, layout: Layout, length: float, frame_rate: float) -> Journey:
+def drive_road(random: Generator, layout: Layout, plan: DrivePlan) -> Journey:
+    pace, frame_rate = ROADS[plan.road], plan.frame_rate
     along = np.arange(layout.rows) * STEP
-    drift = random.uniform(0.07, 0.14) * wave(random, layout.rows, 35 / STEP)
+    drift = random.uniform(0.07, 0.14) * wave(random, layout.rows, 35 * pace.stretch / STEP)
     cutting = random.uniform(4, 12) * smoothed(smoothed(layout.curvature, 25), 25)
     x, y = layout.to_world(along, drift + cutting)
     heading = np.arctan2(np.gradient(y), np.gradient(x))
-    cruise = random.uniform(10, 14) + 0.5 * wave(random, layout.rows, 90 / STEP)
+    cruise = random.uniform(*pace.cruise) + 0.5 * wave(random, layout.rows, 90 / STEP)
     allowed = np.sqrt(_COMFORT / np.maximum(np.abs(layout.curvature), 1e-4))
     speeds = smoothed(np.minimum(cruise, allowed), 40)
     clock = np.cumsum(np.hypot(np.gradient(x), np.gradient(y)) / speeds)
 
-    first, last = np.interp([START, START + length], along, clock)
+    first, last = np.interp([START, START + plan.length], along, clock)
     times = np.arange(int((last - first) * frame_rate) + 2) / frame_rate
     x, y, heading = (np.interp(first + times, clock, values) for values in (x, y, heading))
     # Each frame's rates carry the car to the next frame, as a trace's reader assumes.

@@ -28,12 +28,20 @@ def plan_drives(
     seed: int = 0,
     length: float = 500.0,
     frame_rate: float = 30.0,
+    road: str = "ordinary",
 ) -> list[DrivePlan]:
     """That many in one condition, or in each of several."""
     if not 0 < drives <= MAX_DRIVES:
         raise SettingError(f"Ask for 1 to {MAX_DRIVES} drives.")
     return [
-        DrivePlan(condition=name, seed=seed, number=number, length=length, frame_rate=frame_rate)
+        DrivePlan(
+            condition=name,
+            seed=seed,
+            number=number,
+            length=length,
+            frame_rate=frame_rate,
+            road=road,
+        )
         for name in ([condition] if isinstance(condition, str) else dict.fromkeys(condition))
         for number in range(drives)
     ]

@@ -82,9 +82,9 @@ class Layout:
         return x - across * np.sin(heading), y + across * np.cos(heading)
 
 
-def plan_road(random: Generator, length: float) -> Layout:
+def plan_road(random: Generator, length: float, stretch: float = 1.0) -> Layout:
     rows = round(length / STEP)
-    curvature = _curvatures(random, rows)
+    curvature = _curvatures(random, rows, stretch)
     heading = np.cumsum(curvature) * STEP
     sections, first = [], 0
     left, right = np.empty(rows), np.empty(rows)
@@ -103,18 +103,18 @@ def smoothed(values: Floats, metres: float) -> Floats:
     return np.asarray(cv2.blur(values[:, None], (1, round(metres / STEP)))[:, 0])
 
 
-def _curvatures(random: Generator, rows: int) -> Floats:
+def _curvatures(random: Generator, rows: int, stretch: float) -> Floats:
     """Straights and arcs, eased into each other as real roads are."""
     pieces, heading, total = [], 0.0, 0
     while total < rows:
         straight = np.zeros(
-            round(random.choice([5, 20, 45, 100]) * random.uniform(0.5, 1.3) / STEP)
+            round(random.choice([5, 20, 45, 100]) * random.uniform(0.5, 1.3) * stretch / STEP)
         )
-        curvature = random.uniform(0.003, MAX_CURVATURE)
+        curvature = random.uniform(0.003, MAX_CURVATURE) / stretch**2
         side = 1 if random.random() < 0.5 - heading / (2 * MAX_HEADING) else -1
-        turn = min(curvature * random.uniform(35, 90), MAX_HEADING - side * heading)
+        turn = min(curvature * random.uniform(35, 90) * stretch, MAX_HEADING - side * heading)
         bend = np.full(int(turn / curvature / STEP), side * curvature)
         heading += bend.sum() * STEP
         pieces += [straight, bend]
         total += len(straight) + len(bend)
-    return smoothed(np.concatenate(pieces), 18)[:rows]
+    return smoothed(np.concatenate(pieces), 18 * stretch)[:rows]

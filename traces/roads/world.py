@@ -13,7 +13,7 @@ from .conditions import CONDITIONS, Weather, rgb
 from .driver import START, drive_road
 from .ground import COLUMN, COLUMNS, paint_ground
 from .layout import STEP, Layout, plan_road
-from .plan import DrivePlan
+from .plan import ROADS, DrivePlan
 from .scenery import CAR, FIXED, LAMP, plant
 
 SIGHT = 160.0  # m; nothing further is drawn but the ground
@@ -35,9 +35,11 @@ class World:
             [plan.seed, list(CONDITIONS).index(plan.condition), plan.number]
         )
         road, day, driver, things, ground, clouds = map(np.random.default_rng, seed.spawn(6))
-        self._layout = layout = plan_road(road, START + plan.length + SIGHT)
+        self._layout = layout = plan_road(
+            road, START + plan.length + SIGHT, ROADS[plan.road].stretch
+        )
         self._weather = weather = CONDITIONS[plan.condition](day)
-        self.journey = drive_road(driver, layout, plan.length, plan.frame_rate)
+        self.journey = drive_road(driver, layout, plan)
         self._sun_azimuth = (
             day.uniform(-1.6, 1.6) if weather.sun_glare else day.uniform(-math.pi, math.pi)
         )

@@ -1,4 +1,4 @@
-"""A backbone made into a steering network: raw pixels in, curvature out."""
+"""A backbone made into a steering network: raw pixels in, arcs to the road ahead out."""
 
 import contextlib
 
@@ -55,6 +55,7 @@ class _MeanOverPlaces(nn.Module):
 
 class SteeringNetwork(nn.Module):
     curvature_scale: Tensor  # 1/m per unit of the head's output, so that the head works near 1
+    arc_spreads: Tensor  # of each arc's labels, as a share of that
 
     def __init__(
         self, architecture: Architecture, recipe: Recipe, *, pretrained: bool = False
@@ -90,25 +91,37 @@ class SteeringNetwork(nn.Module):
         elif rows * columns > 1:
             self.hidden = nn.Sequential(_MeanOverPlaces(rows * columns))
         self.dropout = nn.Dropout(recipe.dropout)
-        self.output = nn.Linear(architecture.head_width or width, 1)
+        self.arc_lengths, self.steering_arc = recipe.arc_lengths, recipe.steering_arc
+        arcs = len(self.arc_lengths)
+        self.output = nn.Linear(architecture.head_width or width, arcs)
         self.register_buffer("curvature_scale", torch.tensor(0.01))
+        self.register_buffer("arc_spreads", torch.ones(arcs), persistent=arcs > 1)
+
+    @property
+    def arc_scales(self) -> Tensor:
+        return self.curvature_scale * self.arc_spreads
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.steer(self.features(image))
+        """Curvatures [N, arcs]."""
+        return self.arcs(self.features(image))
 
     def features(self, image: Tensor) -> Tensor:
         maps: Tensor = self.backbone(self.local_contrast(normalise(image)))
         return maps
 
-    def steer(self, features: Tensor) -> Tensor:
+    def arcs(self, features: Tensor) -> Tensor:
         # Channels last is how they already lie in memory.
         hidden = self.dropout(self.hidden(self.pool(features).permute(0, 2, 3, 1).flatten(1)))
         # In float32, since bf16 would round the answer.
         with torch.autocast("cuda" if features.is_cuda else "cpu", enabled=False):
-            curvature: Tensor = self.output(hidden.float()).squeeze(1) * self.curvature_scale
-        return curvature
+            curvatures: Tensor = self.output(hidden.float()) * self.arc_scales
+        return curvatures
 
     def predict(self, views: Pixels, *, quick: bool = False) -> Floats:
+        """The `curvature` of each view."""
+        return self.predict_arcs(views, quick=quick)[:, self.steering_arc]
+
+    def predict_arcs(self, views: Pixels, *, quick: bool = False) -> Floats:
         """In evaluation mode. `quick` allows the mixed precision that training uses."""
         device, was_training = self.curvature_scale.device, self.training
         self.eval()
