@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..export import bundle_of, export_run
+from ..export import Handling, bundle_of, export_run
 from ..runtime.errors import SteerlineError
 from ..runtime.jobs import claimed_job
 from ..runtime.progress import Progress, silent
@@ -22,7 +22,8 @@ from .timing.latency import LatencyResult, measure_latency
 DEMO_FORMAT = 1
 SETTINGS_FILE, RESULT_FILE, REPORT_FILE = "demo.json", "result.json", "report.html"
 TRAINED_IN = ("summer", "winter")
-# Half the usual rate: twice the road for the time. The simulator still runs at 30 Hz.
+CAR = Handling(steering_delay=0.1, steering_lag=0.15, frame_rate=30.0)
+# Half the car's rate: twice the road for the time.
 _RECORDING_RATE = 15.0
 _TRAINING_SEED, _TEST_SEED = 0, 1
 _TRAINING_LENGTH, _TEST_LENGTH = 300.0, 250.0  # m
@@ -63,7 +64,9 @@ def _run_stages(out: Path, settings: DemoSettings, progress: Progress) -> DemoRe
     run = train("steernet", training, out / "run", named_recipe(steps=settings.steps), progress)
 
     _log.info("3/5 Export, and the gate")
-    bundle = bundle_of(run, out / "bundle") or export_run(run, out / "bundle", progress=progress)
+    bundle = bundle_of(run, out / "bundle") or export_run(
+        run, out / "bundle", handling=CAR, progress=progress
+    )
 
     if (out / RESULT_FILE).exists() and (out / REPORT_FILE).exists():
         cure = "Delete it, and run the demo again."

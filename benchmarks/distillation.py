@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..export import bundle_of, export_run, export_untrained
+from ..export import Handling, bundle_of, export_run, export_untrained
 from ..runtime.bundle import Bundle, read_manifest
 from ..runtime.errors import BundleError, RunError, SettingError
 from ..runtime.manifest import MANIFEST_FILE
@@ -90,6 +90,8 @@ def distil(
             ).result
 
     _check_own_bundle(bundle_out, teacher)
+    original = bundle_of(teacher, teacher_bundle)
+    handling = Handling.of(original.manifest) if original else Handling()
     size = _resumed_size(out, teacher, budget_ms)
     settled = (out / RESULT_FILE).exists()
     if size is None:
@@ -98,7 +100,7 @@ def distil(
         _log.info("Teaching %s", STUDENTS[size])
         student = train(STUDENTS[size], folders, out, recipe, progress, teacher=teacher)
         bundle = bundle_of(student, bundle_out) or export_run(
-            student, bundle_out, progress=progress
+            student, bundle_out, handling=handling, progress=progress
         )
         latency = latency_of(bundle)
         if latency.p99_ms > budget_ms:  # one noisy moment must not cost a whole training
@@ -113,7 +115,7 @@ def distil(
         size -= 1
 
     with tempfile.TemporaryDirectory() as scratch:
-        original = bundle_of(teacher, teacher_bundle) or export_run(
+        original = original or export_run(
             teacher, Path(scratch, "teacher"), traces=traces, progress=progress
         )
         result = Distillation(

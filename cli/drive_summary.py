@@ -62,12 +62,8 @@ def describe_drive(result: "DriveResult") -> None:
     )
     if result.outside_share is not None:
         results.print(f"{result.outside_share:.1%} of the view lay outside the recording")
-    time = result.rules.disturbances
-    if time.delay or time.steering_lag:
-        results.print(
-            f"Commands acted {1000 * time.delay:.1f} ms late, on a wheel with "
-            f"{1000 * time.steering_lag:g} ms of lag; the controls' too"
-        )
+    for sentence in result.about_the_car():
+        results.print(sentence)
 
 
 def describe_pairing(paired: "Pairing", name: str) -> None:

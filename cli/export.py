@@ -26,7 +26,7 @@ def _foreign(text: str, **options: Any) -> Any:
     return Option(help=text, rich_help_panel="A network trained elsewhere", **options)
 
 
-def _vehicle(text: str, default: str | bool) -> Any:
+def _vehicle(text: str, default: str) -> Any:
     return Option(help=text, show_default=default, rich_help_panel="The vehicle")
 
 
@@ -47,9 +47,14 @@ def handling_options(
         float | None, _vehicle("The camera's on the car, in Hz.", "that of the traces")
     ] = None,
     follow: Annotated[
-        bool,
-        _vehicle("Allow for speed and delay, or steer by the network's curvature alone.", True),
-    ] = True,
+        bool | None,
+        Option(
+            "--follow/--no-follow",
+            help="Allow for speed and delay, or steer by the network's curvature alone.",
+            show_default="follow, unless a network with no path drives worse for it",
+            rich_help_panel="The vehicle",
+        ),
+    ] = None,
 ) -> "Handling":
     from ..export import Handling
 

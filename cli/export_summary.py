@@ -7,7 +7,7 @@ from .console import print_table, results
 
 if TYPE_CHECKING:
     from ..runtime.bundle import Bundle
-    from ..runtime.manifest import BuiltEngine, Variant
+    from ..runtime.manifest import BuiltEngine, Manifest, Variant
 
 
 def describe_bundle(bundle: "Bundle") -> None:
@@ -19,6 +19,8 @@ def describe_bundle(bundle: "Bundle") -> None:
     for variant in manifest.variants:
         if variant.rejected:
             results.print(f"{variant.name} is left out: {variant.rejected}.")
+    if manifest.trained:
+        results.print(_about_handling(manifest))
     for engine in manifest.engines:
         results.print(_about(engine))
     if manifest.engines:
@@ -35,6 +37,28 @@ def describe_bundle(bundle: "Bundle") -> None:
     else:
         command = "serve" if manifest.trained else "bench"
         results.print(f"Wrote {folder}. Next: steerline {command} {folder}")
+
+
+def _about_handling(manifest: "Manifest") -> str:
+    vehicle, limits, following = manifest.handling
+    steering = (
+        f"Steering: {1000 * vehicle.steering_delay:g} ms of dead time and "
+        f"{1000 * vehicle.steering_lag:g} ms of lag, at {manifest.frame_rate:g} Hz."
+    )
+    if following is None:
+        steering += " No follower allows for delay or speed."
+    elif not (vehicle.steering_delay or vehicle.steering_lag):
+        steering += " No real car is that quick: give --vehicle-delay-ms and --vehicle-lag-ms."
+    path = "none; the network gives only a curvature."
+    if following and manifest.predicts_path:
+        path = f"{len(following.lengths)} points, to {following.lengths[-1]:.3g} m ahead."
+    elif manifest.predicts_path:
+        path = "predicted, but not followed."
+    return (
+        f"Path: {path}\n{steering}\nLimits: {limits.max_lateral_acceleration:.3g} m/s² of lateral "
+        f"acceleration, {limits.max_lateral_jerk:.3g} m/s³ of jerk, "
+        f"and {limits.max_curvature:.3g} 1/m of curvature."
+    )
 
 
 def _row(variant: "Variant", verdict: str) -> list[str]:

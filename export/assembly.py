@@ -114,12 +114,16 @@ class Assembly:
         )
         draft = self.handling.fitted(draft, traces, network.arc_lengths)
         gate = Gate(self.folder, draft, held_out, self.progress)
-        float32 = gate.judge_float32(network.predict(gate.views[:PROBES]))
+        original = network.predict(gate.views[:PROBES])
+        float32 = gate.judge_float32(original)
         if float32.rejected:
             raise BundleError(
                 f"The exported model does not match {mismatch[0]}: {float32.rejected}. No bundle "
                 f"was written. {mismatch[1]}"
             )
+        if self.handling.follow is None and not draft.predicts_path:
+            draft = gate.with_better_steering()
+            float32 = gate.judge_float32(original)  # for the episodes of that way to steer
         own_files = (variant for variant in draft.variants if variant.file != MODEL_FILE)
         lower = {each.name: each if each.rejected else gate.judge(each) for each in own_files}
         int8, when = lower[_INT8.name], self.variants.bfloat16

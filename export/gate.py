@@ -105,6 +105,24 @@ class Gate:
         self.views: Pixels = held_out.plain(VIEWS, seed=1)[0]
         self.reference = self._outputs(self._float32)
 
+    def with_better_steering(self) -> Manifest:
+        """The draft, without its follower if that drives worse. The gate goes on with the result.
+
+        The follower takes an arc to meet the road, and a network trained elsewhere may mean no such thing.
+        """
+        followed, with_follower = self._draft, self._float32_score
+        self._draft = msgspec.structs.replace(followed, following=None)
+        alone, margin = self._drive(self._float32), MAX_OFFSET_RISE * followed.vehicle.scale
+        if (with_follower.crashes, with_follower.departures, with_follower.mean_offset) > (
+            alone.crashes,
+            alone.departures,
+            alone.mean_offset + margin,
+        ):
+            self._float32_score = alone
+        else:
+            self._draft = followed
+        return self._draft
+
     def judge_float32(self, original: Outputs) -> Variant:
         """`original` holds the network's own answers to the probes."""
         given = of_probes(self.reference)

@@ -23,14 +23,15 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Handling:
-    """Whatever is None comes from the traces."""
+    """A number that is None comes from the traces."""
 
     steering_delay: float | None = None  # s
     steering_lag: float | None = None  # s
     max_lateral_acceleration: float | None = None  # m/s²
     max_lateral_jerk: float | None = None  # m/s³
     frame_rate: float | None = None  # Hz
-    follow: bool = True  # if not, the network's curvature goes straight to the limits
+    # None follows a path, and follows a lone arc only if the gate's episodes go no worse for it.
+    follow: bool | None = None
 
     def __post_init__(self) -> None:
         self._applied_to(Vehicle())  # which checks them
@@ -39,6 +40,19 @@ class Handling:
             raise SettingError(
                 f"frame_rate must be from {low:g} to {high:g} Hz, not {self.frame_rate:g}"
             )
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Handling":
+        """For another network on that bundle's car."""
+        vehicle = manifest.vehicle
+        return cls(
+            steering_delay=vehicle.steering_delay,
+            steering_lag=vehicle.steering_lag,
+            max_lateral_acceleration=vehicle.max_lateral_acceleration,
+            max_lateral_jerk=vehicle.max_lateral_jerk,
+            frame_rate=manifest.frame_rate,
+            follow=manifest.following is not None if manifest.predicts_path else None,
+        )
 
     def _applied_to(self, vehicle: Vehicle) -> Vehicle:
         own = {name: getattr(self, name, None) for name in Vehicle.__struct_fields__}
@@ -65,7 +79,7 @@ class Handling:
             draft,
             vehicle=vehicle,
             limits=limits,
-            following=Following.of(vehicle, arc_lengths) if self.follow else None,
+            following=Following.of(vehicle, arc_lengths) if self.follow is not False else None,
             frame_rate=self.frame_rate or (frame_rate_of(traces) if traces else draft.frame_rate),
         )
 

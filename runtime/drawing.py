@@ -5,10 +5,11 @@ import numpy as np
 
 from .arrays import Floats, Indices, Pixels
 from .camera import Camera
+from .command import Points
 from .poses import Pose
 
 HALF_WIDTH = 0.8  # m, of a road car
-BLUE, WHITE = (40, 200, 255), (255, 255, 255)
+BLUE, ORANGE, WHITE = (40, 200, 255), (255, 150, 20), (255, 255, 255)
 SHIFT = 4  # binary places that OpenCV's drawing is given
 
 
@@ -19,6 +20,12 @@ def path_edges(
     zeros = np.zeros(len(path.x))
     edges = (path.then(Pose(zeros, zeros + side, zeros)) for side in (half_width, -half_width))
     return [camera.project(edge.x, edge.y, to_frame) for edge in edges]
+
+
+def path_points(camera: Camera, path: Points | Floats, to_frame: Floats | None = None) -> Floats:
+    """The pixels [N,2] of the points that a network predicted."""
+    ahead, left = np.array(path, np.float64).T
+    return camera.project(ahead, left, to_frame)
 
 
 def fixed_point(pixels: Floats) -> Indices:

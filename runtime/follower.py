@@ -10,26 +10,30 @@ from .camera import Vehicle
 from .command import FrameInfo, Points
 from .errors import SettingError, check_positive
 from .limits import Limits
+from .pacing import FRAME_RATE
 from .poses import curvature_to
-from .road_ahead import BRAKING, MIN_POINTS, RoadAhead
+from .road_ahead import BRAKING, MIN_POINTS, RoadAhead, unrolled
 from .wheel_model import Turning, WheelModel
 
 FORGOTTEN_AFTER = 0.5  # s without a path, in which somebody else may have steered
-CORNERING_SHARE = 0.8  # of the lateral acceleration limit; the rest is left for corrections
 # A limit keeps the car from its path once it has cost this much at the goal, for this long.
-SHORTFALL, SHORTFALL_TIME = 0.2, 0.1  # m for a road car, and s
+SHORTFALL, SHORTFALL_TIME = 0.2, 0.3  # m for a road car, and s
+# How a surprise at a lone arc's point turns and bends the road there, for each blend's length.
+_TURNING, _BENDING = 0.3, 0.035
+_EASING_TIME = 1.0  # s
 
 
 class Following(msgspec.Struct, frozen=True, kw_only=True):
     """A bundle keeps these, so that it steers alike under every later version."""
 
-    lengths: tuple[float, ...]  # m along the road to each point. With no path, points on the arc
+    lengths: tuple[float, ...]  # m along the road to each point. A lone arc meets the second
     look_ahead: float  # m, at least
     look_ahead_time: float  # s
+    look_ahead_delays: float  # in dead times; with less, its own commands can make it swing
     blend_time: float  # s in which an earlier path's weight falls to 1/e
 
     def __post_init__(self) -> None:
-        check_positive(self, "look_ahead", "look_ahead_time", "blend_time")
+        check_positive(self, "look_ahead", "look_ahead_time", "look_ahead_delays", "blend_time")
         steps = zip((0.0, *self.lengths), self.lengths, strict=False)
         if len(self.lengths) < MIN_POINTS or not all(near < far for near, far in steps):
             raise SettingError(f"lengths must be at least {MIN_POINTS} rising distances")
@@ -37,13 +41,14 @@ class Following(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, vehicle: Vehicle, arc_lengths: Sequence[float]) -> "Following":
         """For a network that gives the arcs to those distances, which are a road car's."""
-        if len(arc_lengths) == 1:
-            arc_lengths = [share * arc_lengths[0] for share in (0.5, 1, 2)]
+        whole_path = len(arc_lengths) > 1
+        lengths = arc_lengths if whole_path else [share * arc_lengths[0] for share in (0.5, 1, 2)]
         return cls(
-            lengths=tuple(length * vehicle.scale for length in arc_lengths),
-            look_ahead=7.0 * vehicle.scale,
+            lengths=tuple(round(length * vehicle.scale, 9) for length in lengths),
+            look_ahead=(7.0 if whole_path else 8.0) * vehicle.scale,
             look_ahead_time=0.7,
-            blend_time=0.25,
+            look_ahead_delays=1.0 if whole_path else 1.8,
+            blend_time=0.25 if whole_path else 0.12,
         )
 
 
@@ -68,31 +73,30 @@ class Follower:
         self._memory: _Memory | None = None
         self._wheel = WheelModel(0.0, 0.0, 0.0)
         self._short_since = math.inf
+        self._began: tuple[float, float] | None = None  # when, and on what bend
 
     def aim(self, curvature: float, path: Points | None, info: FrameInfo, limits: Limits) -> Aim:
         """With no stream or no speed, the network's own `curvature` is the aim."""
+        vehicle, lengths, speed = self.vehicle, self.following.lengths, max(info.speed or 0.0, 0.0)
         if path is None:
-            arcs = [curvature] * len(self.following.lengths)
+            seen = unrolled(lengths, [curvature] * len(lengths))
         else:
-            arcs = [curvature_to(ahead, left) if left else 0.0 for ahead, left in path]
-        return self.aim_along(curvature, arcs, info, limits)
-
-    def aim_along(
-        self, curvature: float, arcs: Sequence[float], info: FrameInfo, limits: Limits
-    ) -> Aim:
-        vehicle, speed = self.vehicle, max(info.speed or 0.0, 0.0)
-        road = RoadAhead.of_arcs(self.following.lengths, arcs)
-        delay = vehicle.steering_delay if info.delay is None else info.delay
-        if not math.isfinite(sum(road.offsets)):
+            seen = unrolled(
+                lengths, [curvature_to(x, y) if x * x + y * y else 0.0 for x, y in path]
+            )
+        if not math.isfinite(curvature + sum(seen)):
             return Aim(math.nan, None)
+        delay = vehicle.steering_delay if info.delay is None else info.delay
         if info.stream is None or info.speed is None:
-            self._memory = None
+            self._memory, road = None, RoadAhead(lengths, seen)
         else:
-            self._memory = memory = self._updated(road, info, delay, speed)
-            road, curvature = memory.road, self._pursuit(memory, speed)
+            self._memory = memory = self._updated(seen, path is None, info, delay, speed)
+            road, curvature = (
+                memory.road,
+                self._eased(self._pursuit(memory, speed), memory, speed, limits),
+            )
         reaction = speed * (info.age + delay + vehicle.steering_lag)
-        cornering = CORNERING_SHARE * limits.max_lateral_acceleration
-        return Aim(curvature, road.safe_speed(cornering, BRAKING * vehicle.scale, reaction))
+        return Aim(curvature, road.safe_speed(limits, BRAKING * vehicle.scale, reaction))
 
     def commanded(self, curvature: float, aim: Aim) -> bool:
         """Whether the limits are keeping the car from its path."""
@@ -106,18 +110,48 @@ class Follower:
             self._short_since = min(self._short_since, memory.captured_at)
         return memory.captured_at - self._short_since >= SHORTFALL_TIME
 
-    def _updated(self, road: RoadAhead, info: FrameInfo, delay: float, speed: float) -> _Memory:
+    def _updated(
+        self, seen: list[float], lone_arc: bool, info: FrameInfo, delay: float, speed: float
+    ) -> _Memory:
         following, last, captured_at = self.following, self._memory, info.captured_at
+        seconds = max(following.look_ahead_time, following.look_ahead_delays * delay)
+        look_ahead = max(following.look_ahead, seconds * speed)
         if last is None or not 0 < captured_at - last.captured_at <= FORGOTTEN_AFTER:
+            road, self._short_since = RoadAhead(following.lengths, seen), math.inf
             self._wheel = WheelModel(captured_at - delay, road.bend, self.vehicle.steering_lag)
-            last, self._short_since = None, math.inf
-        seen_from = self._wheel.past(captured_at - delay)
-        if last is not None:
-            share = 1 - math.exp((last.captured_at - captured_at) / following.blend_time)
-            road = last.road.blended(road, share, *seen_from.move_since(last.seen_from, speed))
+            seen_from = self._wheel.past(captured_at - delay)
+        else:
+            seen_from = self._wheel.past(captured_at - delay)
+            expected = last.road.carried(*seen_from.move_since(last.seen_from, speed))
+            if lone_arc:
+                seen = self._through_one_point(expected, seen[1], look_ahead)
+            kept = math.exp((last.captured_at - captured_at) / following.blend_time)
+            offsets = [new + kept * (old - new) for old, new in zip(expected, seen, strict=True)]
+            road = RoadAhead(following.lengths, offsets)
         acts_from = self._wheel.latest(captured_at + max(info.age, 0.0))
-        look_ahead = max(following.look_ahead, following.look_ahead_time * speed)
         return _Memory(road, captured_at, seen_from, acts_from, look_ahead)
+
+    def _through_one_point(
+        self, expected: list[float], seen: float, look_ahead: float
+    ) -> list[float]:
+        """An arc knows only where it meets the road. Successive points show how that goes on."""
+        following = self.following
+        blend_length = following.blend_time * look_ahead / following.look_ahead_time
+        beyond = ((length - following.lengths[1]) / blend_length for length in following.lengths)
+        return [
+            offset + (seen - expected[1]) * (1 + (_TURNING + _BENDING * far) * far)
+            for offset, far in zip(expected, beyond, strict=True)
+        ]
+
+    def _eased(self, curvature: float, memory: _Memory, speed: float, limits: Limits) -> float:
+        """The jerk limit has no first command to go by, so a stream starts from the road's own bend."""
+        if self._began is None:
+            self._began = memory.captured_at, memory.road.bend
+        seconds = memory.captured_at - self._began[0]
+        if not 0 <= seconds < _EASING_TIME:
+            return curvature
+        step = limits.max_lateral_jerk * (seconds + 1 / FRAME_RATE) / max(speed * speed, 1e-9)
+        return min(max(curvature, self._began[1] - step), self._began[1] + step)
 
     def _pursuit(self, memory: _Memory, speed: float) -> float:
         """The command which, held from when it acts, brings the car onto the road at the goal."""

@@ -14,26 +14,33 @@ from .partials import try_lock
 from .storage import read_document, staged_folder, write_document
 
 _LOCK = ".lock"
+_CURE = "name a new folder with --out."
 _RETRY_PAUSE = 0.2  # s
 _log = logging.getLogger(__name__)
+
+
+def saved_like(path: Path, settings: Any) -> Any:
+    """What the job at `path` began with, as today's format. For a new job, `settings` themselves."""
+    if not path.exists():
+        return settings
+    saved = read_document(
+        path, type(settings), settings.format_version, RunError, f"Copy it again, or {_CURE}"
+    )
+    return msgspec.structs.replace(saved, format_version=settings.format_version)
 
 
 def check_same_job(
     path: Path, settings: Any, essence: Callable[[Any], msgspec.Struct] = lambda settings: settings
 ) -> None:
     """`path` is named after the kind of job. Only the `essence` of its settings must be the same."""
-    cure = "name a new folder with --out."
-    saved = read_document(
-        path, type(settings), settings.format_version, RunError, f"Copy it again, or {cure}"
-    )
-    saved = msgspec.structs.replace(saved, format_version=settings.format_version)
+    saved = saved_like(path, settings)
     if essence(saved) != essence(settings):
         difference = _difference(
             *(msgspec.to_builtins(essence(each)) for each in (saved, settings))
         )
         raise RunError(
             f"{path.parent} holds a {path.stem} with other settings ({difference}), so it is left "
-            f"alone. Repeat its command to resume it, or {cure}"
+            f"alone. Repeat its command to resume it, or {_CURE}"
         )
 
 

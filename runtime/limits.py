@@ -9,6 +9,7 @@ from .errors import check_positive
 
 STANDING_SPEED = 0.1  # m/s
 MAX_SPEED = 100.0  # m/s
+CORNERING_SHARE = 0.8  # of the lateral acceleration limit; the rest is left for corrections
 CURVATURE, TRAINED_RANGE, ACCELERATION, JERK = LIMIT_NAMES = (
     "curvature",
     "trained range",
@@ -63,6 +64,12 @@ def limit_curvature(
     if abs(curvature) > bound:
         curvature, applied = math.copysign(bound, curvature), bound_name
     return curvature, applied
+
+
+def cornering_speed(curvature: float, limits: Limits) -> float:
+    """The highest for a bend of that curvature."""
+    allowed = CORNERING_SHARE * limits.max_lateral_acceleration
+    return math.sqrt(allowed / max(abs(curvature), allowed / MAX_SPEED**2))
 
 
 def speed_objection(speed: float | None) -> str:

@@ -123,6 +123,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         ]
 
     @property
+    def predicts_path(self) -> bool:
+        return any(output.name == PATH for output in self.outputs)
+
+    @property
     def handling(self) -> tuple[Vehicle, Limits, Following | None]:
         """What lies between the network's answer and a command."""
         return self.vehicle, self.limits, self.following

@@ -8,10 +8,15 @@ import bisect
 import math
 from collections.abc import Sequence
 
-from .limits import MAX_SPEED
+from .limits import MAX_SPEED, Limits, cornering_speed
 
 MIN_POINTS = 3
 BRAKING = 2.0  # m/s² that a safe speed counts on, for a road car
+
+
+def unrolled(lengths: Sequence[float], arcs: Sequence[float]) -> list[float]:
+    """The offsets, from the curvature of the arc that meets the road at each of those distances."""
+    return [k * s * s / 2 for k, s in zip(arcs, lengths, strict=True)]
 
 
 class RoadAhead:
@@ -31,15 +36,12 @@ class RoadAhead:
             for at in range(len(lengths) - 2)
         ]
 
-    @classmethod
-    def of_arcs(cls, lengths: Sequence[float], curvatures: Sequence[float]) -> "RoadAhead":
-        """From the arc that meets the road at each of those distances."""
-        return cls(lengths, [k * s * s / 2 for k, s in zip(curvatures, lengths, strict=True)])
-
     @property
     def bend(self) -> float:
-        """The curvature of its nearest part."""
-        return 2 * self._halves[0]
+        """Its curvature as a whole, from three points far apart."""
+        lengths, offsets, step = self.lengths, self.offsets, (len(self.lengths) - 1) // 2
+        apart = slice(0, 2 * step + 1, step)
+        return 2 * RoadAhead(lengths[apart], offsets[apart])._halves[0]
 
     def offset_at(self, length: float) -> float:
         """Before the first point and past the last, the road goes on bending as it does there."""
@@ -48,22 +50,14 @@ class RoadAhead:
         slope = self._slopes[at] + self._halves[at] * (length - lengths[at + 1])
         return self.offsets[at] + slope * (length - lengths[at])
 
-    def blended(
-        self, newer: "RoadAhead", share: float, travelled: float, sideways: float, turned: float
-    ) -> "RoadAhead":
-        """This road as the car sees it after that move, and then that `share` of the way to `newer`."""
-        offsets = [
-            new + (1 - share) * (self.offset_at(s + travelled) - sideways - turned * s - new)
-            for s, new in zip(newer.lengths, newer.offsets, strict=True)
-        ]
-        return RoadAhead(newer.lengths, offsets)
+    def carried(self, travelled: float, sideways: float, turned: float) -> list[float]:
+        """The `offsets` that the car sees after that move."""
+        return [self.offset_at(s + travelled) - sideways - turned * s for s in self.lengths]
 
-    def safe_speed(self, acceleration: float, braking: float, reaction: float) -> float:
-        """The highest from which `braking`, begun `reaction` metres on, meets each bend within
-        that lateral `acceleration`."""
+    def safe_speed(self, limits: Limits, braking: float, reaction: float) -> float:
+        """The highest from which `braking`, begun `reaction` metres on, is enough for each bend."""
         squared = MAX_SPEED**2
         for length, half in zip(self.lengths, self._halves, strict=False):
-            if half:
-                room = length - reaction if length > reaction else 0.0
-                squared = min(squared, acceleration / abs(2 * half) + 2 * braking * room)
+            room = max(length - reaction, 0.0)
+            squared = min(squared, cornering_speed(2 * half, limits) ** 2 + 2 * braking * room)
         return math.sqrt(squared)

@@ -14,7 +14,7 @@ from .camera import Vehicle
 from .command import Command, FrameInfo, Points, Status
 from .follower import Aim, Follower, Following
 from .frame_checks import PictureWatch, Timeline, lateness
-from .limits import LIMIT_NAMES, Limits, limit_curvature, speed_objection
+from .limits import LIMIT_NAMES, Limits, cornering_speed, limit_curvature, speed_objection
 from .pacing import FRAME_RATE, OVERDUE, Usual
 
 PAUSE = 0.25  # s between frames
@@ -94,9 +94,10 @@ class Stream:
         """The command for the model's answer to a frame that met no objection."""
         if late := lateness(info, self.limits):  # a frame goes on ageing while the model runs
             return self.miss(late, info)
-        aim, follower = Aim(curvature, None), self._follower
-        if follower and math.isfinite(curvature):
+        if follower := self._follower:
             aim = follower.aim(curvature, path, info, self.limits)
+        else:
+            aim = Aim(curvature, cornering_speed(curvature, self.limits))
         command = self._limited(aim, info, novelty, extras, path)
         if follower and command.fresh and follower.commanded(command.curvature or 0.0, aim):
             return _kept_from_path(command, command.reason)

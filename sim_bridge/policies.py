@@ -104,6 +104,7 @@ class DriverPolicy:
         self._degradation, self._delay = degradation, delay
         # For each episode that had any, the steps at which a limit applied, and its name.
         self.clipped: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
+        self._paths: defaultdict[int, list[tuple[Indices, Floats]]] = defaultdict(list)  # by step
         self.kept_from_path: set[int] = set()  # episodes in which a command said so
         self.scored_novelty = False
         # For each episode that had any, the steps whose command was `unfamiliar`.
@@ -137,7 +138,15 @@ class DriverPolicy:
                 self.clipped[episode].append((tick.step, limit))
             if command.reason.endswith(KEPT_FROM_PATH):
                 self.kept_from_path.add(episode)
+        if paths := [command.path for command in commands if command.path]:
+            given = episodes[[command.path is not None for command in commands]]
+            self._paths[tick.step].append((given, np.array(paths, np.float16)))
         return _steering_of(commands, arriving)
+
+    def path_at(self, episode: int, step: int) -> Floats | None:
+        """What the network predicted, to the precision of a picture."""
+        kept = self._paths.get(step, ())
+        return next((paths[given == episode][0] for given, paths in kept if episode in given), None)
 
     def _through_faults(
         self, faults: CameraFaults, views: Pixels, tick: Tick

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import torch
+from msgspec.structs import replace
 
 from ..runtime.arrays import Floats, Pixels
 from ..runtime.errors import DivergedError
@@ -20,10 +21,10 @@ from .device_views import DeviceViews
 from .machine import tuned_for_training
 from .models import SteeringNetwork, find_architecture
 from .recipe import Recipe
-from .run import CHECKPOINT_FILE, DIVERGED_FILE, Losses, Run, RunSettings
+from .run import CHECKPOINT_FILE, DIVERGED_FILE, SETTINGS_FILE, Losses, Run, RunSettings
 from .samples import Samples
 from .split import split_road
-from .step import loss_of, optimiser_for, stepper_for
+from .step import optimiser_for, scaled_errors, stepper_for
 from .step_timer import StepTimer
 from .teaching import TaughtSamples
 from .threads import shared_cores
@@ -53,6 +54,15 @@ def train(
     """
     chosen = find_architecture(architecture)
     recipe = chosen.completed(recipe)
+    if teacher is not None:  # it can teach only the arcs that it gives
+        taught = teacher.settings.recipe
+        recipe = replace(
+            recipe,
+            path=taught.path,
+            look_ahead=taught.look_ahead if taught.path else recipe.look_ahead,
+        )
+    if (Path(out) / SETTINGS_FILE).exists():
+        recipe = recipe.as_begun(Run.open(out).settings.recipe)
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
     found = on_one_vehicle(sorted(find_traces(traces), key=lambda trace: trace.fingerprint))
     whole = distinct_road(found, progress)
@@ -169,4 +179,4 @@ def _check_finite(loss: float, run: Run, step: int) -> None:
 def _validation_loss(network: SteeringNetwork, views: Pixels, labels: Floats) -> float:
     arcs, scale = network.predict_arcs(views, quick=True), network.curvature_scale
     given = (torch.from_numpy(each).to(scale.device, torch.float64) for each in (arcs, labels))
-    return float(loss_of(network, *given) * scale**2)
+    return float(scaled_errors(network, *given).square().mean() * scale**2)

@@ -84,6 +84,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         """Which of those is the `curvature`."""
         return self.arc_lengths.index(self.look_ahead)
 
+    def as_begun(self, saved: "Recipe") -> "Recipe":
+        """For resuming: work that began with no path goes on with none."""
+        return self if saved.path else msgspec.structs.replace(self, path=())
+
     @property
     def full_rate(self) -> float:
         return self.learning_rate or PAPER_RATE

@@ -10,6 +10,7 @@ from .models.registry import TIMM_PREFIX
 from .recipe import Recipe
 
 _STEPS_BEFORE_RECORDING = 2  # they choose kernels and allocate the optimiser's state
+_SQUARED_UP_TO = 0.1
 
 
 def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
@@ -19,10 +20,17 @@ def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optim
     return torch.optim.AdamW(network.parameters(), recipe.full_rate, weight_decay=decay, fused=True)
 
 
-def loss_of(network: SteeringNetwork, arcs: Tensor, labels: Tensor) -> Tensor:
-    """Each arc's error counts as a share of its labels' spread. A label of NaN does not count."""
-    errors = (arcs - labels.nan_to_num()) * labels.isfinite()
-    return (errors / network.arc_scales).square().mean()
+def scaled_errors(network: SteeringNetwork, arcs: Tensor, labels: Tensor) -> Tensor:
+    """As shares of each arc's spread. A label of NaN gives no error."""
+    return (arcs - labels.nan_to_num()) * labels.isfinite() / network.arc_scales
+
+
+def _path_loss(network: SteeringNetwork, errors: Tensor) -> Tensor:
+    """The near road weighs more, since it steers. Where the far road is hidden, its errors must not rule."""
+    weighted = errors * network.arc_spreads.sqrt()
+    return 2 * torch.nn.functional.huber_loss(
+        weighted, torch.zeros_like(weighted), delta=_SQUARED_UP_TO
+    )
 
 
 def train_step(
@@ -36,10 +44,12 @@ def train_step(
     optimiser.zero_grad()
     with mixed_precision(device):
         arcs = network(torch.as_tensor(views, device=device))
-    loss = loss_of(network, arcs, targets)
+    errors = scaled_errors(network, arcs, targets)
+    squared = errors.square().mean()
+    loss = _path_loss(network, errors) if len(network.arc_lengths) > 1 else squared
     loss.backward()
     optimiser.step()
-    return loss.detach()
+    return squared.detach()
 
 
 class Stepper:
@@ -47,7 +57,7 @@ class Stepper:
         self._network, self._optimiser = network, optimiser
 
     def __call__(self, views: Pixels | Tensor, labels: Floats, rate: float) -> Tensor:
-        """The loss, which the next step may overwrite."""
+        """The mean squared error, which the next step may overwrite."""
         self._optimiser.param_groups[0]["lr"] = rate
         return train_step(self._network, self._optimiser, views, labels)
 

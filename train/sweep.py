@@ -10,7 +10,7 @@ import msgspec
 
 from ..runtime.errors import DivergedError, RunError
 from ..runtime.figures import saved_figure
-from ..runtime.jobs import claimed_job
+from ..runtime.jobs import claimed_job, saved_like
 from ..runtime.progress import Progress, silent
 from ..runtime.storage import write_csv
 from ..traces import Places, as_paths
@@ -23,7 +23,7 @@ LEARNING_RATES = (0.01, 0.003, 0.001, 0.0003)
 REGULARISERS = ((1e-6, 0.0), (1e-5, 0.0), (1e-6, 0.2), (1e-4, 0.2))  # weight decay and dropout
 TRIALS = len(LEARNING_RATES) + len(REGULARISERS) - 1
 
-SWEEP_FORMAT = 1
+SWEEP_FORMAT = 2
 SETTINGS_FILE, TABLE_FILE, PICTURE_FILE = "sweep.json", "sweep.csv", "sweep.png"
 
 _log = logging.getLogger(__name__)
@@ -73,6 +73,8 @@ def sweep(
     """
     name, folder = find_architecture(architecture).name, Path(out)
     where, places = workers or InProcess(progress), [each.resolve() for each in as_paths(traces)]
+    begun = saved_like(folder / SETTINGS_FILE, _Settings(architecture=name, recipe=recipe))
+    recipe = recipe.as_begun(begun.recipe)
     trials: list[Trial] = []
 
     def attempt(stage: int, rate: float, decay: float, dropout: float) -> Trial:

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -9,9 +10,9 @@ import numpy as np
 
 from ...runtime.arrays import Floats, Indices, Pixels
 from ...runtime.driver import Driver, Measured
-from ...runtime.errors import SettingError
 from ...runtime.limits import Limits
 from ...runtime.progress import Progress, silent
+from ...runtime.wording import counted
 from ...sim_bridge.episodes import EpisodeRules, Outcomes, run_episodes, seeded_starts, stretch_of
 from ...sim_bridge.policies import DriverPolicy, ExpertPolicy, Steering, Tick, expert, straight
 from ...sim_bridge.road import Placement
@@ -62,6 +63,35 @@ class DriveResult(ControlledScore, frozen=True, kw_only=True):
     views: str = "warped"
     outside_share: float | None  # of the views, how much lay outside the recording, if known
 
+    def about_the_car(self) -> list[str]:
+        """Sentences on its steering, its speed and its limits."""
+        time, said = self.rules.disturbances, []
+        if time.delay or time.steering_lag or any(self.declared or ()):
+            said.append(
+                f"Commands acted {1000 * time.delay:.4g} ms late, on a wheel with "
+                f"{1000 * time.steering_lag:.4g} ms of lag; the controls' too."
+            )
+            if self.declared is None:
+                said.append("This bundle has no follower to allow for that.")
+            elif self.declared != (time.delay, time.steering_lag):
+                delay, lag = self.declared
+                said.append(f"The follower allowed for {1000 * delay:.4g} and {1000 * lag:.4g} ms.")
+        if self.rules.pace != "fixed" and self.mean_speed is not None:
+            recorded = (
+                f", and the recorded driver's {self.recorded_speed:.1f}"
+                if self.recorded_speed
+                else ""
+            )
+            said.append(f"The mean speed was {self.mean_speed:.1f} m/s{recorded}.")
+        for limit, crashes in self.crashes_after_clipping.items():
+            said.append(f"Clipping by the {limit} limit came before {crashes} of the crashes.")
+        if self.kept_from_path:
+            said.append(
+                f"In {counted(self.kept_from_path, 'episode')}, a limit kept the car from its path, "
+                "and take_over was set."
+            )
+        return said
+
     def doubts(self) -> list[str]:
         """What a reader should know before trusting the score."""
         doubts = []
@@ -97,6 +127,7 @@ class Drive:
     unsteered: Outcomes  # of the car that never steers
     episodes: dict[str, Indices]  # by condition
     first_view: Pixels
+    path_at: Callable[[int, int], Floats | None]  # what the network predicted, by episode and step
 
 
 def drive(
@@ -119,8 +150,6 @@ def drive(
     one of `SIMULATORS`.
     """
     manifest = driver.deployment.manifest
-    if rules and rules.pace == "safe" and manifest.following is None:
-        raise SettingError("This bundle gives no safe speed. Make it again with export-model.")
     setup = Setup(manifest, traces, held_out, exact, episodes, progress)
     with open_simulator(sim, setup) as simulator:
         course, conditions = simulator.course, np.array(simulator.conditions)
@@ -201,7 +230,16 @@ def drive(
         views=simulator.views_title,
         outside_share=outside_share,
     )
-    return Drive(result, simulator, description, outcomes, controls[1], by_condition, first_view)
+    return Drive(
+        result,
+        simulator,
+        description,
+        outcomes,
+        controls[1],
+        by_condition,
+        first_view,
+        policy.path_at,
+    )
 
 
 def _recorded_speed(simulator: Simulator, starts: Floats, ends: Floats) -> float | None:

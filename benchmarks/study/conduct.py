@@ -48,6 +48,7 @@ def conduct(
     """The same call goes on where it was. `out` may gain further architectures later."""
     folder, chosen = StudyFolder(Path(out).resolve()), protocol.chosen(architectures)
     settings, drives = _settings(protocol, traces, folder)
+    protocol = msgspec.structs.replace(protocol, recipe=settings.protocol.recipe)
     if _lacking(protocol, folder, chosen):
         _check_engine(protocol)
     with claimed_job(Path(out, SETTINGS_FILE), settings):
@@ -113,7 +114,7 @@ def _settings(
     protocol: Protocol, traces: str | Path | None, folder: StudyFolder
 ) -> tuple[Settings, StudyTraces | None]:
     if saved := read(folder.path / SETTINGS_FILE, Settings):
-        protocol = protocol.without_newer_families(saved.protocol)
+        protocol = protocol.as_begun(saved.protocol)
     drives = None if traces is None else StudyTraces.open(Path(traces))
     settings = Settings(
         protocol=protocol,

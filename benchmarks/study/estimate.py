@@ -109,7 +109,10 @@ def _device_name(device: torch.device) -> str:
 def _step_seconds(recipe: Recipe, progress: Progress) -> tuple[float, str]:
     network = placed(SteeringNetwork(find_architecture(_YARDSTICK), recipe))
     step = stepper_for(_YARDSTICK, network, optimiser_for(network, recipe))
-    batch = _views(recipe.batch_size), np.zeros(recipe.batch_size, np.float32)
+    batch = (
+        _views(recipe.batch_size),
+        np.zeros((recipe.batch_size, len(recipe.arc_lengths)), np.float32),
+    )
     with tuned_for_training():
         seconds = timed(lambda: float(step(*batch, recipe.full_rate)), 5)
     return min(seconds), _device_name(network.curvature_scale.device)

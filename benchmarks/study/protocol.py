@@ -71,14 +71,12 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
         rate = self.learning_rates.get(architecture.family, self.recipe.full_rate)
         return msgspec.structs.replace(self.recipe, learning_rate=rate)
 
-    def without_newer_families(self, saved: "Protocol") -> "Protocol":
+    def as_begun(self, saved: "Protocol") -> "Protocol":
         """A family that was registered since a study began is no change to its settings."""
-        if not saved.learning_rates:
-            return self
-        rates = {
-            key: rate for key, rate in self.learning_rates.items() if key in saved.learning_rates
-        }
-        return msgspec.structs.replace(self, learning_rates=rates)
+        known = saved.learning_rates or self.learning_rates
+        rates = {family: rate for family, rate in self.learning_rates.items() if family in known}
+        recipe = self.recipe.as_begun(saved.recipe)
+        return msgspec.structs.replace(self, learning_rates=rates, recipe=recipe)
 
     def chosen(self, names: Sequence[str]) -> list[Architecture]:
         return find_architectures(names or self.architectures, PAPER_ARCHITECTURES)

@@ -17,7 +17,7 @@ from ..driving.closed_loop import ControlledScore
 from ..peers import Comparison
 from .protocol import Protocol
 
-STUDY_FORMAT = 1
+STUDY_FORMAT = 2
 SETTINGS_FILE = "study.json"
 
 

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from ...export import TensorRtTarget, Variants, bundle_of, export_run
+from ...export import Handling, TensorRtTarget, Variants, bundle_of, export_run
 from ...runtime.bundle import Bundle
+from ...runtime.camera import Vehicle
 from ...runtime.choice import choose_engine
 from ...runtime.engines import ENGINES
 from ...runtime.errors import EngineError
+from ...runtime.limits import Limits
 from ...runtime.manifest import Precision
 from ...runtime.options import EngineOptions
+from ...runtime.pacing import FRAME_RATE
 from ...runtime.progress import Progress
 from ...runtime.storage import write_document
 from ...sim_bridge import EpisodeRules
@@ -31,9 +34,24 @@ def export(run_folder: Path, out: Path, protocol: Protocol, progress: Progress) 
         bfloat16="always" if protocol.precision == "bfloat16" else "if int8 fails",
         tensorrt=TensorRtTarget.find() if engine.symmetric_int8 else None,
     )
-    bundle = bundle_of(run, out) or export_run(run, out, variants=variants, progress=progress)
+    bundle = bundle_of(run, out) or export_run(
+        run, out, variants=variants, handling=_as_published(run.settings.vehicle), progress=progress
+    )
     precision = protocol.precision or _lowest_precision(bundle, protocol.engine)
     return precision, bundle.manifest.checksums[engine.variant(bundle.manifest, precision).file]
+
+
+def _as_published(vehicle: Vehicle) -> Handling:
+    """The paper's network steers by itself, and its wheel moves at once."""
+    limits = Limits.of(vehicle)
+    return Handling(
+        steering_delay=0.0,
+        steering_lag=0.0,
+        max_lateral_acceleration=limits.max_lateral_acceleration,
+        max_lateral_jerk=limits.max_lateral_jerk,
+        frame_rate=FRAME_RATE,
+        follow=False,
+    )
 
 
 def _lowest_precision(bundle: Bundle, engine: str) -> str:

@@ -14,6 +14,7 @@ from ...runtime.arrays import Pixels
 from ...runtime.camera import Camera
 from ...runtime.command import Command, FrameInfo
 from ...runtime.errors import FrameError
+from ...runtime.parity import PATH
 from ...runtime.preprocess import preprocess
 from ..scheduling.core import Core, Job
 from .tensors import DTYPES, TEXT, Tensor, datatype_of
@@ -34,6 +35,7 @@ OUTPUTS = {
     "steering_wheel_angle": "FP32",
     "steering": "FP32",
     "novelty": "FP32",
+    "safe_speed": "FP32",
     "take_over": "BOOL",
     "status": TEXT,
     "reason": TEXT,
@@ -66,8 +68,8 @@ def server_metadata() -> dict[str, Any]:
 
 
 def _outputs(core: Core) -> dict[str, str]:
-    extras = core.model.description.manifest.extra_outputs
-    return OUTPUTS | {output.name: "FP32" for output in extras}
+    named = core.model.description.manifest.outputs
+    return OUTPUTS | {output.name: "FP32" for output in named}
 
 
 def _shape(core: Core, name: str) -> tuple[int, ...]:
@@ -131,9 +133,10 @@ class Inference:
     def _tensor(self, name: str, commands: Sequence[Command]) -> Tensor:
         if name not in OUTPUTS:
             absent = np.full(_shape(self.core, name), np.nan)
-            return np.array(
-                [(each.extras or {}).get(name, absent) for each in commands], np.float32
+            given = (
+                each.path if name == PATH else (each.extras or {}).get(name) for each in commands
             )
+            return np.array([absent if each is None else each for each in given], np.float32)
         values = [getattr(command, name) for command in commands]
         text = OUTPUTS[name] == TEXT
         return np.array(list(map(str, values)) if text else values, DTYPES[OUTPUTS[name]])

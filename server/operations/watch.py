@@ -12,8 +12,9 @@ import prometheus_client as prometheus
 from ...client.vehicle.recording import Recorder
 from ...client.wire import TRANSPORTS
 from ...runtime.arrays import Pixels
+from ...runtime.camera import Camera
 from ...runtime.command import Command, Status
-from ...runtime.drawing import HALF_WIDTH, path_edges
+from ...runtime.drawing import HALF_WIDTH, path_edges, path_points
 from ...runtime.manifest import Manifest
 from ...runtime.pictures import to_png
 from ...runtime.poses import arc
@@ -32,6 +33,7 @@ class Live(msgspec.Struct):
     command: Command
     view: bytes  # PNG
     path: list[list[float]]  # the outline of the commanded path, in the view's pixels
+    predicted: list[list[float]]  # the network's path, likewise
     speed: float | None
     silent_for: float  # s
     p50_ms: float
@@ -118,6 +120,7 @@ class Watch:
             command,
             to_png(view),
             _outline(command, manifest),
+            _predicted(command, manifest.camera),
             info.speed,
             now - job.arrived,
             p50,
@@ -133,6 +136,12 @@ def _outline(command: Command, manifest: Manifest) -> list[list[float]]:
     path = arc(np.array(command.curvature), scale * np.arange(1, 25.5, 0.5))
     left, right = path_edges(camera, path, scale * HALF_WIDTH, camera.view_to_frame())
     return list(np.vstack([left, right[::-1]]).round(1).tolist())
+
+
+def _predicted(command: Command, camera: Camera) -> list[list[float]]:
+    if command.path is None:
+        return []
+    return list(path_points(camera, command.path, camera.view_to_frame()).round(1).tolist())
 
 
 def summary(model: Model) -> dict[str, str]:

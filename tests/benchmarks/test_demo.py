@@ -139,10 +139,15 @@ def test_a_report_escapes_text_and_replaces_only_a_report(steering, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_full_demo_keeps_to_unseen_summer_and_winter_roads(tmp_path):
+def test_the_full_demo_steers_calmly_and_keeps_to_the_road_in_all_five_conditions(tmp_path):
     result = json.loads(command("steerline", "demo", "--json", cwd=tmp_path).stdout)["drive"]
-    for name in ("summer", "winter"):
-        score = result["conditions"][name]
-        assert (score["episodes"], score["crashes"]) == (100, 0)
-        assert score["departures"] <= 2
+    assert result["declared"] == [0.1, 0.15]
+    assert result["statuses"].get("limited", 0) < 0.03 * result["steps"]
+    assert result["rms_jerk"] < 1.2
+    assert result["rms_offset"] < 0.185
+    assert len(result["conditions"]) == 5
+    for name, score in result["conditions"].items():
+        assert score["episodes"] == 100
+        assert score["crashes"] <= (0 if name in ("summer", "winter") else 2)
         assert score["controls"]["straight"] > 50
+    assert all(result["conditions"][name]["departures"] <= 2 for name in ("summer", "winter"))

@@ -28,6 +28,21 @@ def test_it_steers_back_towards_the_lane(open_driver):
     assert (left.frame_id, right.frame_id, left.status) == (0, 1, "ok")
 
 
+def test_the_path_and_the_followers_command_arrive_whole(open_driver, pilot):
+    def drive(driver):
+        frames = (road_frame(30 + step / 2, offset=0.5) for step in range(8))
+        return [
+            driver.steer_batch([frame], streams=["a"], speed=[15], now=step / 30, delay=0.2)[0]
+            for step, frame in enumerate(frames)
+        ]
+
+    with open_driver(channels="rgb") as driver:
+        commands = drive(driver)
+    assert commands == drive(pilot)
+    assert commands[-1].path[0] == pytest.approx([5, -0.4], abs=0.3)
+    assert 10 < commands[-1].safe_speed <= 100
+
+
 def test_channels_must_be_stated(open_driver):
     with pytest.raises(TypeError, match="channels"):
         open_driver()

@@ -17,13 +17,14 @@ from steerline.train import Run, named_recipe, train
 
 def test_plain_onnx_runtime_runs_the_model_as_pytorch_does(bundle, run):
     session = onnxruntime.InferenceSession(bundle.folder / "model.onnx")
-    (image,), (curvature, _) = session.get_inputs(), session.get_outputs()
+    (image,), (curvature, _, path) = session.get_inputs(), session.get_outputs()
     assert (image.name, image.type, image.shape) == ("image", "tensor(uint8)", ["N", 48, 160, 3])
     assert (curvature.name, curvature.type, curvature.shape) == (
         "curvature",
         "tensor(float)",
         ["N"],
     )
+    assert (path.name, path.shape) == ("path", ["N", len(bundle.manifest.following.lengths), 2])
     views = bundle.probes()[0][:5]
     np.testing.assert_allclose(
         session.run(None, {"image": views})[0], run.network().predict(views), atol=1e-5

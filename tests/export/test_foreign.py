@@ -147,7 +147,7 @@ def test_a_foreign_network_is_gated_served_and_drives(run, long_trace, tmp_path)
     network = run.network()
 
     def steering_wheel_degrees_to_the_right(bgr):
-        curvature = network(bgr.flip(1).permute(0, 2, 3, 1) * 255)
+        curvature = network(bgr.flip(1).permute(0, 2, 3, 1) * 255)[:, network.steering_arc]
         return -torch.atan(2.5 * curvature)[:, None] * 15 * 180 / math.pi
 
     saved(

@@ -17,6 +17,7 @@ from steerline.sim_bridge import (
     seeded_starts,
     straight,
 )
+from steerline.sim_bridge.policies import Steering
 from steerline.sim_bridge.scores import covered_length, wilson_interval
 from steerline.traces import read_trace
 
@@ -50,7 +51,7 @@ def test_a_straight_car_leaves_a_circle_where_geometry_says(tmp_path):
 
 def test_without_a_command_the_wheel_stays_where_it_was(long_trace):
     def once(simulator, tick):
-        return np.full(len(tick.cars), np.nan if tick.time else 0.01)
+        return Steering(np.full(len(tick.cars), np.nan if tick.time else 0.01))
 
     curvatures = drive(simulator_for(long_trace), once, 1).curvatures[0]
     np.testing.assert_allclose(curvatures[:20], 0.01)

@@ -15,6 +15,7 @@ from painted import SHARED_DATA, command, needs_real_data
 from steerline.runtime import TraceError
 from steerline.runtime.poses import Pose
 from steerline.sim_bridge import EpisodeRules, FastSimulator, Placement, Road, expert, run_episodes
+from steerline.sim_bridge.policies import Steering
 from steerline.sim_bridge.real_vista.quirks import VistaWarper
 from steerline.sim_bridge.simulators import vista as simulator
 from steerline.sim_bridge.simulators.vista import VistaSimulator
@@ -65,11 +66,11 @@ def test_the_same_commands_give_the_same_poses_over_100_m(vista):
     fast = FastSimulator(road, None)
 
     def weaving(simulator, tick):
-        return expert(simulator, tick) + 0.016 * np.sin(tick.time * 1.3)
+        return Steering(expert(simulator, tick).curvatures + 0.016 * np.sin(tick.time * 1.3))
 
     ours = run_episodes(fast, weaving, start, EpisodeRules())
     theirs = run_episodes(
-        vista, lambda _, tick: ours.curvatures[:, tick.step], start, EpisodeRules()
+        vista, lambda _, tick: Steering(ours.curvatures[:, tick.step]), start, EpisodeRules()
     )
     assert not ours.crashed[0]
     assert np.ptp(ours.lateral_offsets) > 1

@@ -39,11 +39,11 @@ class Roundabout(Simulator):
     def reset(self, starts):
         self.placement = Placement(*(values.copy() for values in starts))
 
-    def step(self, cars, curvatures, speed, seconds):
+    def step(self, cars, curvatures, speeds, seconds):
         distance, offset, heading = self.placement
-        heading[cars] += (curvatures - BEND) * speed * seconds
-        offset[cars] += heading[cars] * speed * seconds
-        distance[cars] += speed * seconds
+        heading[cars] += (curvatures - BEND) * speeds * seconds
+        offset[cars] += heading[cars] * speeds * seconds
+        distance[cars] += speeds * seconds
 
     def views(self, cars):
         line, (_, offsets, headings) = centre_line(lambda _: BEND, 1), self.placement.take(cars)

@@ -81,7 +81,7 @@ def make_sensitive(network, views):
     batch_norms = any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
     optimiser = torch.optim.AdamW(network.parameters(), 1e-3 if batch_norms else 3e-4)
     for _ in range(40 if batch_norms else 12):
-        train_step(network, optimiser, views, np.linspace(-0.03, 0.03, 8, dtype=np.float32))
+        train_step(network, optimiser, views, np.linspace([-0.03], [0.03], 8, dtype=np.float32))
     with torch.no_grad():
         network(torch.from_numpy(views))
         outputs = network.eval().predict(views) / float(network.curvature_scale)
@@ -99,7 +99,7 @@ def test_it_trains_exports_and_runs_on_every_engine(name, views, tmp_path):
     before = first.detach().clone()
     optimiser = torch.optim.AdamW(network.parameters(), 1e-4, weight_decay=0)
     assert train_step(
-        network, optimiser, views, np.linspace(-0.01, 0.01, 8, dtype=np.float32)
+        network, optimiser, views, np.linspace([-0.01], [0.01], 8, dtype=np.float32)
     ).isfinite()
     assert not torch.equal(first, before)
 

@@ -18,6 +18,7 @@ from steerline.sim_bridge import (
     straight,
     warp,
 )
+from steerline.sim_bridge.policies import Steering
 from steerline.traces import read_trace
 from steerline.train import Run, named_recipe, train
 from steerline.train.augment import Jitter
@@ -43,7 +44,7 @@ def crashes_on_flat_frames(folder, out):
     simulator, starts = FastSimulator(road, ViewSynthesis(road)), seeded_starts(road, 30, rules, 0)
 
     def blind(simulator, tick):
-        return network.predict(simulator.views(tick.cars))
+        return Steering(network.predict(simulator.views(tick.cars)))
 
     return [
         run_episodes(simulator, policy, starts, rules).crashed.sum() for policy in (blind, straight)
@@ -203,9 +204,9 @@ def test_a_step_moves_a_spatial_heads_answer_no_further_than_a_pooled_ones():
     def moved(head):
         network = SteeringNetwork(find_architecture("mixer-tiny"), named_recipe(head=head))
         features = torch.ones(1, 256, 1, 30)
-        before = network.steer(features)
+        before = network.arcs(features)[0, 0]
         before.backward()
         torch.optim.Adam(network.output.parameters()).step()
-        return (network.steer(features) - before).item()
+        return (network.arcs(features)[0, 0] - before).item()
 
     assert moved("spatial") == pytest.approx(moved("pooled"), rel=0.01)

@@ -58,7 +58,13 @@ class Steering:
         else:
             lock = facts.get("full_lock")
 
-        body = Vehicle(wheelbase, ratio, scale, lock and math.radians(lock))
+        body = msgspec.structs.replace(
+            usual,  # for its delay and its limits
+            wheelbase=wheelbase,
+            steering_ratio=ratio,
+            scale=scale,
+            full_lock=lock and math.radians(lock),
+        )
         self.vehicle = steered_in(body, self._units, positive, centre=facts.options.steering_centre)
 
     def yaw_rates(self, values: Floats, speeds: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Episodes as short videos of the camera's whole frame, with the commanded path drawn on it."""
+"""Episodes as short videos of the camera's whole frame, with the paths drawn on it."""
 
 import io
 import itertools
@@ -51,6 +51,9 @@ def episode_frames(drive: Drive, episode: int, seconds: float = MAX_SECONDS) -> 
         lane = ahead.seen_from(here.pose(course.path_pose))
         for dot in drawing.fixed_point(camera.project(lane.x, lane.y, to_frame))[::2].tolist():
             cv2.circle(picture, dot, 24, drawing.WHITE, -1, cv2.LINE_AA, drawing.SHIFT)
+        if (path := drive.path_at(episode, int(steps[index]) + 1)) is not None:
+            for dot in drawing.fixed_point(drawing.path_points(camera, path, to_frame)).tolist():
+                cv2.circle(picture, dot, 48, drawing.ORANGE, 1, cv2.LINE_AA, drawing.SHIFT)
         drawing.draw_region(picture, camera)
         crashed = bool(outcomes.crashed[episode] and steps[index] == last)
         _caption(picture, float(here.lateral_offset[0]), float(commands[index]), crashed)
