@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from ..runtime.camera import Vehicle
 from ..runtime.errors import SettingError
 from ..runtime.follower import Following
-from ..runtime.limits import Limits
+from ..runtime.limits import HEADROOM, Limits
 from ..runtime.manifest import Manifest
 from ..traces import Trace
 from ..traces.demands import Demands, demands_of, frame_rate_of
 
-HEADROOM = 1.5  # over the recorded driver, who had no offset of ours to correct in the same bend
 _FRAME_RATES = (2.0, 1000.0)  # Hz
 
 _log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import msgspec
 from .camera import Vehicle
 from .command import FrameInfo, Points
 from .errors import SettingError, check_positive
-from .limits import Limits
+from .limits import Limits, cornering_speed
 from .pacing import FRAME_RATE
 from .poses import curvature_to
 from .road_ahead import BRAKING, MIN_POINTS, RoadAhead, unrolled
@@ -96,7 +96,8 @@ class Follower:
                 self._eased(self._pursuit(memory, speed), memory, speed, limits),
             )
         reaction = speed * (info.age + delay + vehicle.steering_lag)
-        return Aim(curvature, road.safe_speed(limits, BRAKING * vehicle.scale, reaction))
+        ahead = road.safe_speed(limits, BRAKING * vehicle.scale, reaction)
+        return Aim(curvature, min(ahead, cornering_speed(curvature, limits)))
 
     def commanded(self, curvature: float, aim: Aim) -> bool:
         """Whether the limits are keeping the car from its path."""

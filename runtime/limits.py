@@ -9,7 +9,7 @@ from .errors import check_positive
 
 STANDING_SPEED = 0.1  # m/s
 MAX_SPEED = 100.0  # m/s
-CORNERING_SHARE = 0.8  # of the lateral acceleration limit; the rest is left for corrections
+HEADROOM = 1.5  # a limit over what a bend itself takes; the rest is for corrections
 CURVATURE, TRAINED_RANGE, ACCELERATION, JERK = LIMIT_NAMES = (
     "curvature",
     "trained range",
@@ -66,10 +66,14 @@ def limit_curvature(
     return curvature, applied
 
 
-def cornering_speed(curvature: float, limits: Limits) -> float:
-    """The highest for a bend of that curvature."""
-    allowed = CORNERING_SHARE * limits.max_lateral_acceleration
-    return math.sqrt(allowed / max(abs(curvature), allowed / MAX_SPEED**2))
+def cornering_speed(curvature: float, limits: Limits, tightening: float = 0.0) -> float:
+    """The highest for a bend of that curvature, which changes by `tightening` in each metre."""
+    seconds_per_metre = max(
+        math.sqrt(HEADROOM * abs(curvature) / limits.max_lateral_acceleration),
+        (HEADROOM * abs(tightening) / limits.max_lateral_jerk) ** (1 / 3),
+        1 / MAX_SPEED,
+    )
+    return 1 / seconds_per_metre
 
 
 def speed_objection(speed: float | None) -> str:

@@ -56,8 +56,12 @@ class RoadAhead:
 
     def safe_speed(self, limits: Limits, braking: float, reaction: float) -> float:
         """The highest from which `braking`, begun `reaction` metres on, is enough for each bend."""
-        squared = MAX_SPEED**2
-        for length, half in zip(self.lengths, self._halves, strict=False):
-            room = max(length - reaction, 0.0)
-            squared = min(squared, cornering_speed(2 * half, limits) ** 2 + 2 * braking * room)
+        lengths, halves, squared = self.lengths, self._halves, MAX_SPEED**2
+        for at, half in enumerate(halves):
+            # The third divided difference is a sixth of the third derivative.
+            tightening = (
+                6 * (half - halves[at - 1]) / (lengths[at + 2] - lengths[at - 1]) if at else 0.0
+            )
+            speed, room = cornering_speed(2 * half, limits, tightening), lengths[at] - reaction
+            squared = min(squared, speed * speed + 2 * braking * max(room, 0.0))
         return math.sqrt(squared)

@@ -25,11 +25,10 @@ def scaled_errors(network: SteeringNetwork, arcs: Tensor, labels: Tensor) -> Ten
     return (arcs - labels.nan_to_num()) * labels.isfinite() / network.arc_scales
 
 
-def _path_loss(network: SteeringNetwork, errors: Tensor) -> Tensor:
-    """The near road weighs more, since it steers. Where the far road is hidden, its errors must not rule."""
-    weighted = errors * network.arc_spreads.sqrt()
+def _path_loss(errors: Tensor) -> Tensor:
+    """Huber's. Where the far road is hidden, its errors are large, and their squares would rule."""
     return 2 * torch.nn.functional.huber_loss(
-        weighted, torch.zeros_like(weighted), delta=_SQUARED_UP_TO
+        errors, torch.zeros_like(errors), delta=_SQUARED_UP_TO
     )
 
 
@@ -46,7 +45,7 @@ def train_step(
         arcs = network(torch.as_tensor(views, device=device))
     errors = scaled_errors(network, arcs, targets)
     squared = errors.square().mean()
-    loss = _path_loss(network, errors) if len(network.arc_lengths) > 1 else squared
+    loss = _path_loss(errors) if len(network.arc_lengths) > 1 else squared
     loss.backward()
     optimiser.step()
     return squared.detach()

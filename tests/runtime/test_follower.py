@@ -122,7 +122,7 @@ def test_a_path_that_is_not_finite_is_held_and_leaves_no_trace():
     steady(stream, 0.01, 10.0, 30)
     broken = [[math.nan, 1.0], *circle(0.01)[1:]]
     held = stream.steer(0.01, FrameInfo("", 30, 1.0, 0.0, 10.0), path=broken)
-    assert (held.status, held.path, held.safe_speed) == ("held", None, pytest.approx(240**0.5, 0.1))
+    assert (held.status, held.path, held.safe_speed) == ("held", None, pytest.approx(200**0.5))
     after = stream.steer(0.01, FrameInfo("", 31, 31 / RATE, 0.0, 10.0), path=circle(0.01))
     assert after.curvature == pytest.approx(0.01)
 
@@ -168,12 +168,21 @@ def test_no_path_turns_the_wheel_faster_than_the_jerk_limit(frames, speed):
 def test_the_safe_speed_leaves_room_to_brake_for_a_bend():
     straight_until = 17.0
     offsets = [0.01 * max(length - straight_until, 0) ** 2 for length in LENGTHS]  # 0.02 1/m
-    speed = RoadAhead(LENGTHS, offsets).safe_speed(Limits(), braking=2.0, reaction=5.0)
-    assert speed == pytest.approx(math.sqrt(0.8 * 3 / 0.02 + 2 * 2.0 * (straight_until - 5)))
+    speed = RoadAhead(LENGTHS, offsets).safe_speed(
+        Limits(max_lateral_jerk=1e3), braking=2.0, reaction=5.0
+    )
+    assert speed == pytest.approx(math.sqrt(3 / 1.5 / 0.02 + 2 * 2.0 * (straight_until - 5)))
     assert steady(stream_of(), 0.0, 10.0, 1)[0].safe_speed == pytest.approx(100)
     assert steady(Stream(Vehicle(), Limits()), 0.02, 10.0, 1)[0].safe_speed == pytest.approx(
         120**0.5
     )
+
+
+def test_the_safe_speed_allows_for_how_quickly_a_bend_tightens():
+    clothoid = [1e-4 * length**3 / 6 for length in LENGTHS]
+    limits = Limits(max_lateral_acceleration=1e3)
+    speed = RoadAhead(LENGTHS, clothoid).safe_speed(limits, braking=0.0, reaction=0.0)
+    assert speed**3 * 1e-4 == pytest.approx(5 / 1.5)
 
 
 def test_a_bend_too_fast_for_the_limit_asks_for_a_take_over_and_names_it():
