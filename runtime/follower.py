@@ -9,7 +9,7 @@ import msgspec
 from .camera import Vehicle
 from .command import FrameInfo, Points
 from .errors import SettingError, check_positive
-from .limits import Limits, cornering_speed
+from .limits import HEADROOM, Limits, cornering_speed
 from .pacing import FRAME_RATE
 from .poses import curvature_to
 from .road_ahead import BRAKING, MIN_POINTS, RoadAhead, unrolled
@@ -151,7 +151,12 @@ class Follower:
         seconds = memory.captured_at - self._began[0]
         if not 0 <= seconds < _EASING_TIME:
             return curvature
-        step = limits.max_lateral_jerk * (seconds + 1 / FRAME_RATE) / max(speed * speed, 1e-9)
+        step = (
+            limits.max_lateral_jerk
+            / HEADROOM
+            * (seconds + 1 / FRAME_RATE)
+            / max(speed * speed, 1e-9)
+        )
         return min(max(curvature, self._began[1] - step), self._began[1] + step)
 
     def _pursuit(self, memory: _Memory, speed: float) -> float:

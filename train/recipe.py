@@ -15,6 +15,7 @@ WARM_UP_SHARE = 0.02
 _SHORT_WARM_UP_STEPS, _SHORT_WARM_UP_SHARE = 20, 0.2
 DECAY_POINTS = (0.6, 0.8, 0.93)
 MAX_POINTS = 16  # of a path
+_CAME_WITH_THE_PATH = ("path", "max_shake", "lighting", "veils")
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,6 +41,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     mirror: bool = False  # half of the views; it puts the car in the other lane
     bend_weight: float = 0.0  # how much more often a typical bend is sampled than a straight
     camera_shake: float = 0.0  # rows of the view, as a standard deviation
+    max_shake: float | None = None  # rad; through a wide lens a row is more than a car pitches
     # The share of views that each of `appearance.LOOKS` changes.
     lighting: float = 0.0
     veils: float = 0.0
@@ -50,8 +52,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def __post_init__(self) -> None:
         check_choices(self)
         check_positive(self, "steps", "look_ahead")
-        if self.learning_rate is not None:
-            check_positive(self, "learning_rate")
+        optional = ("learning_rate", "max_shake")
+        check_positive(self, *(name for name in optional if getattr(self, name) is not None))
         fits = MIN_POINTS <= len(set(self.path)) <= MAX_POINTS
         if self.path and not (fits and all(1 <= each <= 200 for each in self.path)):
             raise SettingError(
@@ -85,8 +87,14 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return self.arc_lengths.index(self.look_ahead)
 
     def as_begun(self, saved: "Recipe") -> "Recipe":
-        """For resuming: work that began with no path goes on with none."""
-        return self if saved.path else msgspec.structs.replace(self, path=())
+        """For resuming. Work stored with no path goes on with the defaults that it began with."""
+        usual = RECIPES["robust"]
+        if saved.path or saved.name != usual.name:
+            return self
+        unchanged = (
+            name for name in _CAME_WITH_THE_PATH if getattr(self, name) == getattr(usual, name)
+        )
+        return msgspec.structs.replace(self, **{name: getattr(saved, name) for name in unchanged})
 
     @property
     def full_rate(self) -> float:
@@ -112,8 +120,9 @@ RECIPES = {
         head="spatial",
         bend_weight=3.0,
         camera_shake=2.0,
-        lighting=0.5,
-        veils=0.25,
+        max_shake=0.012,
+        lighting=0.9,
+        veils=0.6,
         styles=0.3,
         blur=0.15,
         noise=0.3,

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..runtime.arrays import Floats, Pixels
+from ..runtime.camera import VIEW_HEIGHT
 from ..runtime.errors import TraceError
 from ..runtime.hardware import usable_cores
 from ..runtime.progress import Progress, silent
@@ -31,6 +32,8 @@ class Samples:
         self._recipe = recipe
         self.synthesis = ViewSynthesis(road, progress)
         self._look_ahead = recipe.look_ahead * road.vehicle.scale
+        row_angle = road.camera.region_of_interest.height / VIEW_HEIGHT / road.camera.fy
+        self._shake = min(recipe.camera_shake, (recipe.max_shake or math.inf) / row_angle)
         labelled = road.distances + self._look_ahead <= road.ends[road.stretch_index]
         if not labelled.any():
             raise TraceError(
@@ -111,8 +114,7 @@ class Samples:
         warps = self.synthesis.warps(placement, mirrored)
         if recipe.camera_shake:
             warps = warps._replace(
-                matrices=warps.matrices
-                @ shakes(recipe.batch_size, recipe.camera_shake, random)[:, None]
+                matrices=warps.matrices @ shakes(recipe.batch_size, self._shake, random)[:, None]
             )
         return warps, jitter, np.where(mirrored[:, None], -labels, labels)
 

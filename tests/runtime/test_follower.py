@@ -173,9 +173,7 @@ def test_the_safe_speed_leaves_room_to_brake_for_a_bend():
     )
     assert speed == pytest.approx(math.sqrt(3 / 1.5 / 0.02 + 2 * 2.0 * (straight_until - 5)))
     assert steady(stream_of(), 0.0, 10.0, 1)[0].safe_speed == pytest.approx(100)
-    assert steady(Stream(Vehicle(), Limits()), 0.02, 10.0, 1)[0].safe_speed == pytest.approx(
-        120**0.5
-    )
+    assert steady(Stream(Vehicle(), Limits()), 0.02, 10.0, 1)[0].safe_speed == pytest.approx(10)
 
 
 def test_the_safe_speed_allows_for_how_quickly_a_bend_tightens():
