@@ -26,25 +26,25 @@ def _foreign(text: str, **options: Any) -> Any:
     return Option(help=text, rich_help_panel="A network trained elsewhere", **options)
 
 
-def _vehicle(text: str, default: str) -> Any:
-    return Option(help=text, show_default=default, rich_help_panel="The vehicle")
+def _vehicle(text: str, default: str, top: float) -> Any:
+    return Option(help=text, show_default=default, min=0, max=top, rich_help_panel="The vehicle")
 
 
 def handling_options(
     vehicle_delay_ms: Annotated[
-        float | None, _vehicle("The steering's dead time.", "as in params.xml, or 0")
+        float | None, _vehicle("The steering's dead time.", "as in params.xml, or 0", 5000)
     ] = None,
     vehicle_lag_ms: Annotated[
-        float | None, _vehicle("The wheel's time constant.", "as in params.xml, or 0")
+        float | None, _vehicle("The wheel's time constant.", "as in params.xml, or 0", 5000)
     ] = None,
     max_lateral_acceleration: Annotated[
-        float | None, _vehicle("The limit, in m/s².", "enough for the recorded driving")
+        float | None, _vehicle("The limit, in m/s².", "enough for the recorded driving", 1000)
     ] = None,
     max_lateral_jerk: Annotated[
-        float | None, _vehicle("The limit, in m/s³.", "enough for the recorded driving")
+        float | None, _vehicle("The limit, in m/s³.", "enough for the recorded driving", 1000)
     ] = None,
     frame_rate: Annotated[
-        float | None, _vehicle("The camera's on the car, in Hz.", "that of the traces")
+        float | None, _vehicle("The camera's on the car, in Hz.", "that of the traces", 1000)
     ] = None,
     follow: Annotated[
         bool | None,

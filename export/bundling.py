@@ -192,6 +192,6 @@ def _provenance(architecture: str, parameters: int, recipe: Recipe | Conventions
     return Provenance(
         architecture=architecture,
         parameters=parameters,
-        recipe=msgspec.structs.asdict(recipe),
+        recipe=msgspec.json.decode(msgspec.json.encode(recipe)),  # as it will be read back
         versions={name: metadata.version(name) for name in _LIBRARIES},
     )

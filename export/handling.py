@@ -78,7 +78,9 @@ class Handling:
             draft,
             vehicle=vehicle,
             limits=limits,
-            following=Following.of(vehicle, arc_lengths) if self.follow is not False else None,
+            following=Following.of(vehicle, arc_lengths, demands.curvature)
+            if self.follow is not False
+            else None,
             frame_rate=self.frame_rate or (frame_rate_of(traces) if traces else draft.frame_rate),
         )
 

@@ -131,7 +131,7 @@ class Driver(abc.ABC):
         delay: float | None = None,
     ) -> FrameInfo:
         taken = float(now if captured_at is None else captured_at)
-        speed = None if speed is None else float(speed)
+        speed, delay = (None if each is None else float(each) for each in (speed, delay))
         return FrameInfo(stream, next(self._frame_ids), taken, float(now) - taken, speed, delay)
 
     @abc.abstractmethod

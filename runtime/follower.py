@@ -21,6 +21,7 @@ SHORTFALL, SHORTFALL_TIME = 0.2, 0.3  # m for a road car, and s
 # How a surprise at a lone arc's point turns and bends the road there, for each blend's length.
 _TURNING, _BENDING = 0.3, 0.035
 _EASING_TIME = 1.0  # s
+_LONG_AGO = (-math.inf, 0.0)
 
 
 class Following(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +32,7 @@ class Following(msgspec.Struct, frozen=True, kw_only=True):
     look_ahead_time: float  # s
     look_ahead_delays: float  # in dead times; with less, its own commands can make it swing
     blend_time: float  # s in which an earlier path's weight falls to 1/e
+    sharpest_bend: float  # 1/m, of the recorded road; such a one may lie just out of sight
 
     def __post_init__(self) -> None:
         check_positive(self, "look_ahead", "look_ahead_time", "look_ahead_delays", "blend_time")
@@ -39,7 +41,9 @@ class Following(msgspec.Struct, frozen=True, kw_only=True):
             raise SettingError(f"lengths must be at least {MIN_POINTS} rising distances")
 
     @classmethod
-    def of(cls, vehicle: Vehicle, arc_lengths: Sequence[float]) -> "Following":
+    def of(
+        cls, vehicle: Vehicle, arc_lengths: Sequence[float], sharpest_bend: float = 0.0
+    ) -> "Following":
         """For a network that gives the arcs to those distances, which are a road car's."""
         whole_path = len(arc_lengths) > 1
         lengths = arc_lengths if whole_path else [share * arc_lengths[0] for share in (0.5, 1, 2)]
@@ -49,6 +53,7 @@ class Following(msgspec.Struct, frozen=True, kw_only=True):
             look_ahead_time=0.7,
             look_ahead_delays=1.0 if whole_path else 1.8,
             blend_time=0.25 if whole_path else 0.12,
+            sharpest_bend=sharpest_bend,
         )
 
 
@@ -96,7 +101,9 @@ class Follower:
                 self._eased(self._pursuit(memory, speed), memory, speed, limits),
             )
         reaction = speed * (info.age + delay + vehicle.steering_lag)
-        ahead = road.safe_speed(limits, BRAKING * vehicle.scale, reaction)
+        ahead = road.safe_speed(
+            limits, BRAKING * vehicle.scale, reaction, self.following.sharpest_bend
+        )
         return Aim(curvature, min(ahead, cornering_speed(curvature, limits)))
 
     def commanded(self, curvature: float, aim: Aim) -> bool:
@@ -150,6 +157,7 @@ class Follower:
             self._began = memory.captured_at, memory.road.bend
         seconds = memory.captured_at - self._began[0]
         if not 0 <= seconds < _EASING_TIME:
+            self._began = _LONG_AGO  # for good: a clock that restarts passes these times again
             return curvature
         step = (
             limits.max_lateral_jerk

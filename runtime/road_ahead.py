@@ -54,9 +54,17 @@ class RoadAhead:
         """The `offsets` that the car sees after that move."""
         return [self.offset_at(s + travelled) - sideways - turned * s for s in self.lengths]
 
-    def safe_speed(self, limits: Limits, braking: float, reaction: float) -> float:
-        """The highest from which `braking`, begun `reaction` metres on, is enough for each bend."""
-        lengths, halves, squared = self.lengths, self._halves, MAX_SPEED**2
+    def safe_speed(
+        self, limits: Limits, braking: float, reaction: float, unseen: float = 0.0
+    ) -> float:
+        """The highest from which `braking`, begun `reaction` metres on, is enough for each bend.
+
+        One of curvature `unseen` is taken to begin at the last point but one, where it would hardly show.
+        """
+        lengths, halves = self.lengths, self._halves
+        squared = cornering_speed(unseen, limits) ** 2 + 2 * braking * max(
+            lengths[-2] - reaction, 0.0
+        )
         for at, half in enumerate(halves):
             # The third divided difference is a sixth of the third derivative.
             tightening = (
@@ -64,4 +72,4 @@ class RoadAhead:
             )
             speed, room = cornering_speed(2 * half, limits, tightening), lengths[at] - reaction
             squared = min(squared, speed * speed + 2 * braking * max(room, 0.0))
-        return math.sqrt(squared)
+        return min(math.sqrt(squared), MAX_SPEED)

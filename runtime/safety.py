@@ -45,6 +45,7 @@ class _Wheel:
     answered_at: float  # when the latest answer was given
     latest_frame: float  # when that was captured, with or without an answer
     safe_speed: float | None
+    kept_by: str = ""  # the limit that is keeping the car from its path
 
     def set_back(self, seconds: float) -> None:
         self.answered_at -= seconds
@@ -100,25 +101,28 @@ class Stream:
             aim = Aim(curvature, cornering_speed(curvature, self.limits))
         command = self._limited(aim, info, novelty, extras, path)
         if follower and command.fresh and follower.commanded(command.curvature or 0.0, aim):
-            return _kept_from_path(command, command.reason)
+            return self._kept_from_path(command, limit_named_in(command.reason))
         return command
 
     def relay(self, command: Command, info: FrameInfo) -> Command:
         """A service's command, checked again where the car gets it. It has been followed already."""
         if command.curvature is None or not command.fresh:
-            return self.miss(command.reason.removeprefix(f"{UNFAMILIAR}; "), info)
+            return self.miss(_without_doubts(command.reason), info)
         if late := lateness(info, self.limits):
             return self.miss(late, info)
         aim = Aim(command.curvature, command.safe_speed)
         own = self._limited(aim, info, command.novelty, command.extras, command.path)
         if not own.fresh:
             return own
-        if own.curvature == command.curvature and not own.take_over:
-            return command
+        agrees = own.curvature == command.curvature and not own.take_over
         if command.reason.endswith(KEPT_FROM_PATH):
-            limit = f"{limit_named_in(command.reason)} limit"
-            return _kept_from_path(own, self._with_doubts(limit))
-        return own
+            own = self._kept_from_path(own, limit_named_in(command.reason))
+        return command if agrees else own
+
+    def _kept_from_path(self, command: Command, limit: str) -> Command:
+        assert self._wheel is not None
+        self._wheel.kept_by = limit
+        return msgspec.structs.replace(command, take_over=True, reason=self._with_doubts(""))
 
     def _limited(
         self,
@@ -197,9 +201,12 @@ class Stream:
         return self._novel_for is not None and self._novel_for >= UNFAMILIAR_AFTER
 
     def _with_doubts(self, reason: str) -> str:
-        if not self._unfamiliar:
+        """Those that ask for a take-over outlast a hold."""
+        kept_by = self._wheel.kept_by if self._wheel else ""
+        if not (kept_by or self._unfamiliar):
             return reason
-        return f"{UNFAMILIAR}; {reason}" if reason else UNFAMILIAR
+        kept = f"{kept_by} limit {KEPT_FROM_PATH}" if kept_by else ""
+        return "; ".join(filter(None, (UNFAMILIAR if self._unfamiliar else "", reason, kept)))
 
     def _command(
         self,
@@ -224,7 +231,7 @@ class Stream:
             reason=self._with_doubts(reason),
             usable=True,
             novelty=novelty,
-            take_over=self._unfamiliar,
+            take_over=self._unfamiliar or bool(wheel.kept_by),
             extras=extras,
             path=path,
             safe_speed=wheel.safe_speed,
@@ -236,8 +243,9 @@ def limit_named_in(reason: str) -> str:
     return next((name for name in LIMIT_NAMES if f"{name} limit" in reason), "") if reason else ""
 
 
-def _kept_from_path(command: Command, limit: str) -> Command:
-    return msgspec.structs.replace(command, take_over=True, reason=f"{limit} {KEPT_FROM_PATH}")
+def _without_doubts(reason: str) -> str:
+    reason = reason.removeprefix(f"{UNFAMILIAR}; ")
+    return reason.rpartition("; ")[0] if reason.endswith(KEPT_FROM_PATH) else reason
 
 
 class Streams:

@@ -20,7 +20,6 @@ from .road import Placement
 from .simulators.base import Course, Simulator
 
 MAX_STEPS = 20_000_000  # over all episodes; each keeps 20 bytes
-SLOWEST = 0.1  # of `speed`; an episode at a speed that varies must still come to an end
 
 
 class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,6 +27,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
     speed: float = 10.0  # m/s
     # Or the log's own speed; or the commands' safe speed, up to `speed`.
     pace: Literal["fixed", "recorded", "safe"] = "fixed"
+    slowest: float = 1.0  # m/s; an episode whose speed varies must still come to an end
     frame_rate: float = 30.0  # Hz
     crash_offset: float = 2.0  # m
     crash_heading: float = math.pi / 10
@@ -39,7 +39,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_choices(self)
-        check_positive(self, "length", "speed", "frame_rate")
+        check_positive(self, "length", "speed", "slowest", "frame_rate")
         check_positive(self, "crash_offset", "crash_heading", "departure_offset")
         if not (
             0 <= self.start_offset < self.crash_offset
@@ -53,7 +53,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, vehicle: Vehicle, **changes: Any) -> "EpisodeRules":
         """The defaults at that vehicle's scale and with its steering, with any changes that are not None."""
         usual = cls()
-        sizes = ("length", "speed", "crash_offset", "departure_offset", "start_offset")
+        sizes = ("length", "speed", "slowest", "crash_offset", "departure_offset", "start_offset")
         scaled = {name: round(getattr(usual, name) * vehicle.scale, 9) for name in sizes}
         given = {name: value for name, value in changes.items() if value is not None}
         own: dict[str, Any] = {"disturbances": Disturbances.of(vehicle)}
@@ -78,7 +78,7 @@ class EpisodeRules(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def steps(self) -> int:
         """At most."""
-        slowest = self.speed if self.pace == "fixed" else SLOWEST * self.speed
+        slowest = self.speed if self.pace == "fixed" else min(self.slowest, self.speed)
         return max(1, round(self.length / slowest * self.frame_rate))
 
     @property
@@ -213,5 +213,5 @@ class Pedals:
             self.speeds[cars] = simulator.recorded_speeds(simulator.placement.distance[cars])
         elif rules.pace == "safe" and safe_speeds is not None:
             step = BRAKING * simulator.course.vehicle.scale / rules.frame_rate
-            wanted = np.clip(safe_speeds, SLOWEST * rules.speed, rules.speed)
+            wanted = np.minimum(np.maximum(safe_speeds, rules.slowest), rules.speed)
             self.speeds[cars] += np.nan_to_num(wanted - self.speeds[cars]).clip(-step, step)

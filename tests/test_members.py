@@ -84,7 +84,12 @@ def test_the_command_line_takes_a_toy_simulator_with_no_traces(url):
 
 
 def test_the_manifest_names_a_toy_output_and_every_engine_gives_it(coloured, view):
-    assert [each.name for each in coloured.manifest.outputs] == ["curvature", "novelty", "colour"]
+    assert [each.name for each in coloured.manifest.outputs] == [
+        "curvature",
+        "novelty",
+        "colour",
+        "path",
+    ]
     for name in (name for name, kind in ENGINES.items() if not kind.on_gpu):
         for precision in ("float32", "int8"):
             pins = {"engine": name, "precision": precision, "clock": FakeClock()}

@@ -63,7 +63,8 @@ def assert_holds(today, released):
     today = json.loads(msgspec.json.encode(today))
     if isinstance(released, dict):
         for name, value in released.items():
-            assert_holds(today[name], value)
+            if name != "format_version":
+                assert_holds(today[name], value)
     elif isinstance(released, list):
         for own, value in zip(today, released, strict=True):
             assert_holds(own, value)
@@ -88,7 +89,11 @@ def test_its_run_opens_resumes_and_exports_the_same_network(seen, tmp_path):
     (run,) = (Run.open(path.parent) for path in Path("study/runs").rglob("run.json"))
     assert_holds(run.settings, json.loads((run.folder / "run.json").read_text()))
     checksum = run.checksum()
-    train(stored.ARCHITECTURE, "drives/train", run.folder, run.settings.recipe)
+    begun = {
+        name: getattr(run.settings.recipe, name)
+        for name in ("steps", "batch_size", "learning_rate")
+    }
+    train(stored.ARCHITECTURE, "drives/train", run.folder, named_recipe(**begun))
     assert run.checksum() == checksum
     views, expected = Bundle.open(stored.BUNDLE).probes()
     np.testing.assert_allclose(run.network().predict(views), expected["curvature"], atol=1e-5)

@@ -22,7 +22,7 @@ def optimiser_for(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Optim
 
 def scaled_errors(network: SteeringNetwork, arcs: Tensor, labels: Tensor) -> Tensor:
     """As shares of each arc's spread. A label of NaN gives no error."""
-    return (arcs - labels.nan_to_num()) * labels.isfinite() / network.arc_scales
+    return torch.where(labels.isnan(), 0.0, arcs - labels) / network.arc_scales
 
 
 def _path_loss(errors: Tensor) -> Tensor:

@@ -84,6 +84,7 @@ def test_labels_are_the_teachers_and_some_views_are_where_the_student_drove(run)
     class Steady:
         def __init__(self, curvature):
             self.predict = lambda views, quick: np.full(len(views), curvature, np.float32)
+            self.predict_arcs = lambda views, quick: np.full((len(views), 6), curvature, np.float32)
 
     road = Road(run.traces(), run.settings.training)
     recipe = named_recipe(steps=10, offset_spread=0.01)

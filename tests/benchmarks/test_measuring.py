@@ -19,7 +19,7 @@ def test_the_service_scores_exactly_as_the_same_engine_in_process(
     assert served.controls.straight > 5
     assert served.rms_offset == local.rms_offset
     assert served.model.checksum == bundle.manifest.checksums["model.onnx"]
-    assert sum(served.statuses.values()) == served.steps == 3000
+    assert sum(served.statuses.values()) == served.steps == 1500  # at the traces' 15 Hz
 
 
 def test_road_that_was_trained_on_is_declared(pilot, long_trace, short_trace, other_trace):

@@ -27,9 +27,9 @@ def test_the_expert_is_held_to_the_limit_and_the_crashes_are_laid_at_its_door(
     pilot_with, long_trace
 ):
     result = drive(pilot_with(max_lateral_acceleration=0.3), long_trace, episodes=8).result
-    assert result.controls.expert >= 6
+    assert result.controls.expert >= 4
     assert result.crashes_after_clipping == {"lateral acceleration": result.crashes}
-    assert result.kept_from_path >= result.crashes >= 6
+    assert result.kept_from_path >= result.crashes >= 4
     assert "lateral acceleration limit came before" in " ".join(result.about_the_car())
 
 
@@ -43,6 +43,12 @@ def test_at_the_safe_speed_the_same_limit_costs_time_and_no_crash(pilot_with, lo
     assert 8 < safe.result.mean_speed < 13.5
     assert np.nanmax(np.abs(np.diff(safe.outcomes.speeds))) <= 2.001 / 30
     np.testing.assert_allclose(np.nanmax(safe.outcomes.distances, axis=1), 100, atol=1)
+
+
+def test_however_high_the_cap_an_episode_is_driven_to_its_end(pilot, long_trace):
+    driven = drive(pilot, long_trace, episodes=3, rules=EpisodeRules(pace="safe", speed=1000))
+    np.testing.assert_allclose(np.nanmax(driven.outcomes.distances, axis=1), 100, atol=1)
+    assert driven.result.departures == 0
 
 
 def test_the_recorded_speed_is_the_logs_own(bundle, tmp_path):

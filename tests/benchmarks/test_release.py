@@ -16,7 +16,7 @@ def driven(pilot, other_trace):
     def outcomes(offsets, apart):
         starts = Placement(*[apart * np.arange(len(offsets))] * 3)
         column = np.array(offsets, float)[:, None]
-        return Outcomes(starts, column, column, column, column, column[:, 0] > 2)
+        return Outcomes(starts, column, column, column, column, column, column[:, 0] > 2)
 
     def make(offsets, unsteered=None, apart=100.0, **result):
         return dataclasses.replace(

@@ -64,7 +64,8 @@ def test_a_row_is_the_best_trials_bundle_driven_and_timed_as_one_pinned_file(stu
     (row,), (search,) = results.rows, results.searches
     assert row.validation_loss == min(trial.validation_loss for trial in search.trials)
     manifest = Bundle.open(out / "bundles" / SMALL.name).manifest
-    assert manifest.provenance.recipe == msgspec.structs.asdict(row.recipe)
+    assert msgspec.convert(manifest.provenance.recipe, type(row.recipe)) == row.recipe
+    assert (manifest.following, manifest.frame_rate) == (None, 30)
     served = manifest.checksums[manifest.variant(row.model.precision).file]
     assert row.model.checksum == row.latency.checksum == served
     assert (row.latency.engine, row.latency.precision) == ("openvino", row.model.precision)

@@ -88,10 +88,10 @@ def test_it_takes_the_fastest_transport_that_is_there(doors, monkeypatch, tmp_pa
 def test_the_jerk_limit_holds_when_the_service_has_forgotten_the_stream(doors):
     clock = FakeClock()
     with connect(doors.url, channels="rgb", clock=clock, deadline=30) as driver:
-        before = driver.steer(road_frame(offset=0.8), speed=10)
+        before = driver.steer(road_frame(180), speed=10)  # a right bend, and then a left one
         driver._name = "as after a restart"
         clock.sleep(0.04)
-        after = driver.steer(road_frame(offset=-0.8), speed=10)
+        after = driver.steer(road_frame(25), speed=10)
     assert after.status == "limited"
     assert after.curvature - before.curvature == pytest.approx(5 * 0.04 / 100)
 

@@ -28,7 +28,7 @@ def hard_driven(tmp_path_factory):
 
 def test_a_logs_demands_are_what_its_geometry_says(hard_driven):
     assert demands_of([hard_driven]) == pytest.approx((0.04, 4, 8), rel=0.1)
-    assert frame_rate_of([hard_driven]) == 20
+    assert frame_rate_of([hard_driven]) == 15
 
 
 def test_limits_cover_the_log_and_are_never_below_the_usual(bundle, hard_driven, caplog):
@@ -67,7 +67,7 @@ def test_the_vehicle_comes_from_params_xml_even_after_training_and_options_win(
     write_params(trace / "params.xml", camera, slow)
     arguments = "--run", run.folder, "--traces", trace, "--out", tmp_path / "bundle"
     printed = command("export-model", *arguments, "--vehicle-lag-ms", 150).stdout
-    assert "200 ms of dead time and 150 ms of lag, at 20 Hz" in printed
+    assert "200 ms of dead time and 150 ms of lag, at 15 Hz" in printed
     assert "3 m/s² of lateral acceleration, 7 m/s³ of jerk" in printed
     manifest = Bundle.open(tmp_path / "bundle").manifest
     assert manifest.vehicle == msgspec.structs.replace(slow, steering_lag=0.15)
@@ -75,7 +75,7 @@ def test_the_vehicle_comes_from_params_xml_even_after_training_and_options_win(
     driving = "drive", tmp_path / "bundle", "--traces", trace, "--episodes", 4, "--json"
     result = json.loads(command("steerline", *driving).stdout)
     time = result["rules"]["disturbances"]
-    assert (time["delay"], time["steering_lag"], result["rules"]["frame_rate"]) == (0.2, 0.15, 20)
+    assert (time["delay"], time["steering_lag"], result["rules"]["frame_rate"]) == (0.2, 0.15, 15)
     assert (result["declared"], result["crashes"]) == ([0.2, 0.15], 0)
 
 

@@ -117,6 +117,16 @@ def test_a_path_is_forgotten_after_a_long_gap():
     assert later.curvature == pytest.approx(-0.02)
 
 
+@pytest.mark.parametrize("restart", [0, -150])
+def test_a_clock_that_restarts_does_not_bring_back_the_first_bend(restart):
+    stream = stream_of(max_lateral_jerk=20)
+    steady(stream, 0.02, 10.0, 60)
+    for frame in (*range(60, 400), *range(restart, 60)):
+        info = FrameInfo("", frame, frame / RATE, 0.0, 10.0)
+        command = stream.steer(-0.02, info, path=circle(-0.02))
+        assert 60 <= frame < 390 or command.curvature == pytest.approx(-0.02, abs=1e-3)
+
+
 def test_a_path_that_is_not_finite_is_held_and_leaves_no_trace():
     stream = stream_of()
     steady(stream, 0.01, 10.0, 30)
@@ -176,6 +186,13 @@ def test_the_safe_speed_leaves_room_to_brake_for_a_bend():
     assert steady(Stream(Vehicle(), Limits()), 0.02, 10.0, 1)[0].safe_speed == pytest.approx(10)
 
 
+def test_the_safe_speed_allows_for_a_bend_just_out_of_sight():
+    stream = Stream(Vehicle(), Limits(), Following.of(Vehicle(), LENGTHS, sharpest_bend=0.02))
+    assert steady(stream, 0.0, 10.0, 1)[0].safe_speed == pytest.approx(
+        math.sqrt(10**2 + 2 * 2.0 * 24)
+    )
+
+
 def test_the_safe_speed_allows_for_how_quickly_a_bend_tightens():
     clothoid = [1e-4 * length**3 / 6 for length in LENGTHS]
     limits = Limits(max_lateral_acceleration=1e3)
@@ -191,6 +208,15 @@ def test_a_bend_too_fast_for_the_limit_asks_for_a_take_over_and_names_it():
     assert commands[-1].safe_speed < 12
     assert not any(each.take_over for each in steady(stream_of(), 0.02, 12.0, 30))
     assert not any(each.take_over for each in steady(Stream(Vehicle(), Limits()), 0.02, 16.0, 30))
+
+
+def test_the_warning_outlasts_a_hold_at_the_service_and_at_its_client():
+    service, client, info = stream_of(), stream_of(), FrameInfo("", 30, 1.0, 0.0, 16.0)
+    client.relay(steady(service, 0.02, 16.0, 30)[-1], FrameInfo("", 29, 29 / RATE, 0.0, 16.0))
+    held = service.miss("the frame is blank", info)
+    assert (held.status, held.take_over) == ("held", True)
+    assert held.reason == f"the frame is blank; lateral acceleration limit {KEPT_FROM_PATH}"
+    assert client.relay(held, info) == held
 
 
 def test_a_client_that_limits_a_command_further_keeps_its_path_and_its_warning():

@@ -61,7 +61,9 @@ def test_a_variant_whose_novelty_has_drifted_fails_the_gate():
 def test_only_a_second_of_warning_counts():
     driven = np.zeros((4, 100))
     driven[:3, 50:] = np.nan
-    outcomes = Outcomes(None, driven, driven, driven, driven, np.array([True, True, True, False]))
+    outcomes = Outcomes(
+        None, driven, driven, driven, driven, driven, np.array([True, True, True, False])
+    )
     found = score_unfamiliar(outcomes, EpisodeRules(), [[20, 21], [21], [], [70, 71]])
     assert not score_unfamiliar(outcomes, EpisodeRules(frame_rate=10), [[5]] * 4).crashes_foretold
     assert (found.crashes_foretold, found.in_good_episodes, found.frame_share) == (1, 1, 5 / 250)

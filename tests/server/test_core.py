@@ -122,9 +122,8 @@ def test_a_grpc_stream_passes_over_its_backlog(core):
 def test_a_swap_keeps_the_jerk_limit_and_tells_the_client(core, bundle):
     old = core.model.description.identity
     before = steer(core, "camera", 0.8, speed=10, identity=old).commands[0]
-    core.swap(
-        model_of(Pilot.load(bundle.folder, channels="rgb", precision="int8", clock=core.clock))
-    )
+    int8 = Pilot.load(bundle.folder, channels="rgb", precision="int8", clock=core.clock)
+    core.swap(model_of(changed(int8, following=None)))  # which would smooth the jump by itself
     core.clock.sleep(0.04)
     reply = steer(core, "camera", -0.8, speed=10, identity=old)
     assert reply.commands[0].curvature - before.curvature == pytest.approx(5 * 0.04 / 100)

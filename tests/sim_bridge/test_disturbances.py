@@ -75,8 +75,9 @@ def test_the_delay_search_finds_the_first_extra_crash(pilot, short_trace):
 
 def test_delay_limit_finds_and_plots_a_real_one(service, long_trace, tmp_path):
     arguments = ("delay-limit", service, "--traces", long_trace, "--episodes", 4, "--json")
+    arguments += ("--undeclared",)
     limit = json.loads(command("steerline", *arguments, cwd=tmp_path).stdout)
-    # Pure pursuit at 10 m and 10 m/s loses its stability near half a second.
+    # Pursuit of a goal 0.7 s ahead loses its stability near half a second.
     assert 200 < limit["crashes_from_ms"] < 1000
     assert limit["undelayed"]["trained_on_share"] > 0.5
     assert ".png" in command("steerline", *arguments, "--plot", "notes.json", cwd=tmp_path).stderr

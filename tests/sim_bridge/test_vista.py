@@ -147,7 +147,7 @@ def test_vista_drives_the_service(service, plain_trace, tmp_path):
     )
     assert finished.returncode == 0, finished.stderr
     real, fast = json.loads(finished.stdout), json.loads(command("steerline", *arguments).stdout)
-    assert (real["crashes"], real["steps"], real["controls"]) == (0, 240, fast["controls"])
+    assert (real["crashes"], real["steps"], real["controls"]) == (0, 120, fast["controls"])
     assert real["rms_offset"] == pytest.approx(fast["rms_offset"], abs=0.1)
     assert 0 <= real["outside_share"] < 0.05
     assert "VISTA drove" in (tmp_path / "report.html").read_text()

@@ -19,7 +19,7 @@ from steerline.traces.roads import layout
 from steerline.traces.roads.conditions import CONDITIONS
 from steerline.traces.roads.driver import drive_road
 from steerline.traces.roads.generate import DEFAULT_CAMERA, generate, plan_drives
-from steerline.traces.roads.plan import read_plan
+from steerline.traces.roads.plan import ROADS, DrivePlan, read_plan
 from steerline.traces.roads.world import World
 from steerline.traces.video import read_frames
 
@@ -92,10 +92,20 @@ def test_every_road_is_drivable_and_its_driver_is_imperfect_but_on_it(seed):
     road = layout.plan_road(random, 1000)
     assert 0.005 < np.abs(road.curvature).max() <= 0.02 + 1e-9
     assert np.all(np.diff(road.x) > 0)
-    journey = drive_road(random, road, 800, 10)
+    journey = drive_road(random, road, DrivePlan(condition="summer", length=800, frame_rate=10))
     assert np.abs(journey.yaw_rates / journey.speeds).max() < 0.028  # 3 m/s² at 10 m/s is 0.03
     off_centre = np.hypot(journey.x[:, None] - road.x, journey.y[:, None] - road.y).min(axis=1)
     assert 0.07 < off_centre.max() < 0.8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fast_road_can_be_taken_at_30_metres_a_second(seed):
+    (plan,) = plan_drives("summer", 1, length=1500, road="fast")
+    random = np.random.default_rng(seed)
+    road = layout.plan_road(random, 1700, ROADS[plan.road].stretch)
+    assert 0.3 < np.abs(road.curvature).max() * 30**2 <= 2.001
+    assert 27 < drive_road(random, road, plan).speeds.mean() < 33
+    assert plan.name == "summer-fast-0-000"
 
 
 def test_the_recorded_motion_retraces_the_true_path(summer):

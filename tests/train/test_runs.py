@@ -80,13 +80,13 @@ def test_a_run_killed_with_sigkill_ends_as_one_left_alone(long_trace, tmp_path):
 
 
 def poison(monkeypatch, when):
-    """Makes the labels NaN at each step for which `when(recipe, step)` holds. Returns the steps taken."""
+    """Makes the labels infinite at each step for which `when(recipe, step)` holds. Gives those taken."""
     real, taken = loop.Samples.batch, []
 
     def batch(samples, step):
         taken.append(step)
         views, labels = real(samples, step)
-        return views, labels * float("nan") if when(samples._recipe, step) else labels
+        return views, labels + float("inf") if when(samples._recipe, step) else labels
 
     monkeypatch.setattr(loop.Samples, "batch", batch)
     return taken

@@ -145,7 +145,7 @@ def test_mirroring_flips_the_label_with_the_picture(tmp_path):
     redness = batch[:, 30, :, 0].astype(int) - batch[:, 30, :, 2]
     yellow_line_on_left = redness.argmax(axis=1) < 80
     assert 10 < yellow_line_on_left.sum() < 54
-    np.testing.assert_allclose(labels, np.where(yellow_line_on_left, 0.02, -0.02), atol=1e-4)
+    np.testing.assert_allclose(labels[:, 0], np.where(yellow_line_on_left, 0.02, -0.02), atol=1e-4)
 
 
 def test_colour_jitter_varies_colour_but_keeps_grey_grey():
