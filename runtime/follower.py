@@ -20,6 +20,7 @@ FORGOTTEN_AFTER = 0.5  # s without a path, in which somebody else may have steer
 SHORTFALL, SHORTFALL_TIME = 0.2, 0.3  # m for a road car, and s
 # How a surprise at a lone arc's point turns and bends the road there, for each blend's length.
 _TURNING, _BENDING = 0.3, 0.035
+_WILDEST = 2.0  # times the curvature limit; one absurd answer would linger in the blend for seconds
 _EASING_TIME = 1.0  # s
 _LONG_AGO = (-math.inf, 0.0)
 
@@ -70,6 +71,11 @@ class _Memory(NamedTuple):
     look_ahead: float
 
 
+def _arc_to(point: Sequence[float]) -> float:
+    ahead, left = point
+    return curvature_to(ahead, left) if ahead * ahead + left * left else 0.0
+
+
 class Follower:
     """One stream's. Call `aim` for each path, and then `commanded` with what the limits left of it."""
 
@@ -83,27 +89,24 @@ class Follower:
     def aim(self, curvature: float, path: Points | None, info: FrameInfo, limits: Limits) -> Aim:
         """With no stream or no speed, the network's own `curvature` is the aim."""
         vehicle, lengths, speed = self.vehicle, self.following.lengths, max(info.speed or 0.0, 0.0)
-        if path is None:
-            seen = unrolled(lengths, [curvature] * len(lengths))
-        else:
-            seen = unrolled(
-                lengths, [curvature_to(x, y) if x * x + y * y else 0.0 for x, y in path]
-            )
-        if not math.isfinite(curvature + sum(seen)):
+        arcs = [curvature] * len(lengths) if path is None else list(map(_arc_to, path))
+        if not math.isfinite(curvature + sum(arcs)):
             return Aim(math.nan, None)
+        if max(map(abs, arcs)) > (wildest := _WILDEST * limits.max_curvature):
+            arcs = [min(max(each, -wildest), wildest) for each in arcs]
+        seen = unrolled(lengths, arcs)
         delay = vehicle.steering_delay if info.delay is None else info.delay
         if info.stream is None or info.speed is None:
             self._memory, road = None, RoadAhead(lengths, seen)
         else:
             self._memory = memory = self._updated(seen, path is None, info, delay, speed)
-            road, curvature = (
-                memory.road,
-                self._eased(self._pursuit(memory, speed), memory, speed, limits),
-            )
-        reaction = speed * (info.age + delay + vehicle.steering_lag)
-        ahead = road.safe_speed(
-            limits, BRAKING * vehicle.scale, reaction, self.following.sharpest_bend
+            road = memory.road
+            curvature = self._eased(self._pursuit(memory, speed), memory, speed, limits)
+        reaction, braking = (
+            speed * (info.age + delay + vehicle.steering_lag),
+            BRAKING * vehicle.scale,
         )
+        ahead = road.safe_speed(limits, braking, reaction, self.following.sharpest_bend)
         return Aim(curvature, min(ahead, cornering_speed(curvature, limits)))
 
     def commanded(self, curvature: float, aim: Aim) -> bool:
@@ -159,12 +162,8 @@ class Follower:
         if not 0 <= seconds < _EASING_TIME:
             self._began = _LONG_AGO  # for good: a clock that restarts passes these times again
             return curvature
-        step = (
-            limits.max_lateral_jerk
-            / HEADROOM
-            * (seconds + 1 / FRAME_RATE)
-            / max(speed * speed, 1e-9)
-        )
+        rate = limits.max_lateral_jerk / HEADROOM / max(speed * speed, 1e-9)
+        step = rate * (seconds + 1 / FRAME_RATE)
         return min(max(curvature, self._began[1] - step), self._began[1] + step)
 
     def _pursuit(self, memory: _Memory, speed: float) -> float:

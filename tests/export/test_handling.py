@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from painted import command, write_trace
 
 from steerline.export import Handling, reach
-from steerline.export.gate import BulkEngine
+from steerline.export.gate import BulkEngine, Gate
 from steerline.runtime import Bundle, SteerlineError, Vehicle
 from steerline.runtime.parity import PATH, Output
 from steerline.runtime.poses import point_on_arc
@@ -120,3 +121,16 @@ def test_a_path_ends_where_the_network_can_no_longer_tell(run):
     assert reach.points_in_reach(network, training, held_out) > 4
     network.output.weight.data[4:] = 0
     assert reach.points_in_reach(network, training, held_out) == 4
+
+
+@pytest.mark.parametrize(("offset", "followed"), [(0.14, True), (0.16, False)])
+def test_a_follower_that_drives_worse_is_left_out(bundle, run, monkeypatch, offset, followed):
+    def drive(gate, engine):
+        own = offset if gate._draft.following else 0.1
+        return SimpleNamespace(crashes=0, departures=0, mean_offset=own)
+
+    monkeypatch.setattr(Gate, "_drive", drive)
+    held_out = Samples(Road(run.traces(), run.settings.validation), run.settings.recipe)
+    gate = Gate(bundle.folder, bundle.manifest, held_out, lambda *_: None)
+    assert (gate.with_better_steering().following is not None) == followed
+    assert gate._float32_score.mean_offset == (offset if followed else 0.1)

@@ -127,6 +127,13 @@ def test_a_clock_that_restarts_does_not_bring_back_the_first_bend(restart):
         assert 60 <= frame < 390 or command.curvature == pytest.approx(-0.02, abs=1e-3)
 
 
+def test_one_absurd_path_is_soon_forgotten():
+    stream = stream_of()
+    stream.steer(0.0, FrameInfo("", 0, -2 / RATE, 0.0, 10.0), path=circle(0.0))
+    stream.steer(1e20, FrameInfo("", 0, -1 / RATE, 0.0, 10.0), path=circle(1e20))
+    assert abs(steady(stream, 0.0, 10.0, 120)[-1].curvature) < 0.002
+
+
 def test_a_path_that_is_not_finite_is_held_and_leaves_no_trace():
     stream = stream_of()
     steady(stream, 0.01, 10.0, 30)

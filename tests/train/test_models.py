@@ -191,7 +191,7 @@ def test_the_list_gives_sizes_that_arithmetic_confirms():
     local_contrast = 4 * 6 * 48 * 480 + 2 * 6 * 480 * (60 + 20)
     assert sizes["steernet"]["multiply_adds"] == local_contrast + convolutions + 1920 * 64 + 64 * 6
     block = 31 * 12 * 192**2 + 2 * 31**2 * 192
-    assert sizes["vit-tiny"]["multiply_adds"] == 12 * block + 30 * 768 * 192 + 30 * 192 * 6 + 192
+    assert sizes["vit-tiny"]["multiply_adds"] == 12 * block + 30 * 768 * 192 + 31 * 192 * 6
 
 
 def test_a_network_with_no_pretrained_weights_says_so_and_writes_nothing(long_trace, tmp_path):
