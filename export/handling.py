@@ -62,16 +62,18 @@ class Handling:
     ) -> Manifest:
         """For a network that gives the arcs to those lengths."""
         vehicle, demands = self._applied_to(draft.vehicle), demands_of(traces)
-        usual = Limits.of(vehicle, draft.limits.trained_curvature)
+        usual = Limits.of(vehicle.body, draft.limits.trained_curvature)
+        acceleration = _covering(demands.lateral_acceleration, usual.max_lateral_acceleration)
+        # The wheel may still reach its limit in the usual time. A slower one makes a late car swing.
+        least_jerk = usual.max_lateral_jerk * acceleration / usual.max_lateral_acceleration
         limits = replace(
             usual,
             max_curvature=min(
                 _covering(demands.curvature, usual.max_curvature), vehicle.tightest_turn
             ),
-            max_lateral_acceleration=vehicle.max_lateral_acceleration
-            or _covering(demands.lateral_acceleration, usual.max_lateral_acceleration),
+            max_lateral_acceleration=vehicle.max_lateral_acceleration or acceleration,
             max_lateral_jerk=vehicle.max_lateral_jerk
-            or _covering(demands.lateral_jerk, usual.max_lateral_jerk),
+            or _covering(demands.lateral_jerk, least_jerk),
         )
         _warn_of_shortfalls(demands, limits)
         return replace(

@@ -53,7 +53,7 @@ class Following(msgspec.Struct, frozen=True, kw_only=True):
             look_ahead=(7.0 if whole_path else 8.0) * vehicle.scale,
             look_ahead_time=0.7,
             look_ahead_delays=1.0 if whole_path else 1.8,
-            blend_time=0.25 if whole_path else 0.12,
+            blend_time=0.2 if whole_path else 0.12,
             sharpest_bend=sharpest_bend,
         )
 

@@ -37,7 +37,7 @@ def test_limits_cover_the_log_and_are_never_below_the_usual(bundle, hard_driven,
     assert (gentle.max_lateral_acceleration, gentle.max_lateral_jerk) == (3, 5)
     limits = Handling().fitted(bundle.manifest, [hard_driven], [8]).limits
     assert limits.max_lateral_acceleration > 4
-    assert limits.max_lateral_jerk > 8
+    assert limits.max_lateral_jerk > max(8, limits.max_lateral_acceleration * 5 / 3 - 1e-9)
     assert not caplog.text
 
 
