@@ -16,11 +16,11 @@ from ...runtime.progress import Progress, silent
 from ...runtime.storage import check_replaceable, staged_folder
 from ..motion_check import MotionCheck, check_motion
 from ..params import write_params
-from ..trace import MAX_CORNERING, MAX_GAP, MIN_SPEED, PARAMS_FILE, covered, read_trace
+from ..trace import MAX_CORNERING, MAX_GAP, MIN_SPEED, PARAMS_FILE, read_trace
 from ..writer import write_tables, write_video
 from . import donkeycar, ros, sully_chen, udacity_simulator, with_table
-from .calibration import camera_for
 from .log import NO_IMAGE, Log
+from .mounting import camera_for
 from .options import SPEED_UNITS, Facts, ImportOptions, flag
 from .steering import Steering
 
@@ -81,7 +81,9 @@ def import_log(
         raise TraceError(_no_frames(source, log))
     height, width = first[0][1].shape[:2]
 
-    facts = Facts(options, log.preset)
+    logged = log.steering
+    assert logged is not None
+    facts = Facts(options, log.preset, log.lacking)
     steering = Steering(facts)
     logged_speed = None if options.speed else log.speed
     if logged_speed:
@@ -93,13 +95,13 @@ def import_log(
     assert camera is not None
 
     def motion(times: Floats) -> tuple[Floats, Floats]:
-        speeds = speed * (np.interp(times, *logged_speed) if logged_speed else np.ones(len(times)))
+        speeds = speed * (logged_speed.at(times) if logged_speed else np.ones(len(times)))
         if log.moving is not None:
-            speeds *= np.interp(times, log.steering.times, log.moving) > 0.5
-        values = np.interp(times + options.steering_delay_ms / 1000, *log.steering)
+            speeds *= log.moving.at(times) > 0.5
+        values = logged.at(times + options.steering_delay_ms / 1000)
         return speeds, steering.yaw_rates(values, speeds)
 
-    _check_plausible(*motion(log.steering.times), steering.vehicle.scale)
+    _check_plausible(*motion(logged.times), steering.vehicle.scale)
     with staged_folder(out) as folder:
         kept = array.array("d")
 
@@ -142,11 +144,11 @@ def import_log(
 
 def _sound_frames(log: Log, progress: Progress) -> Iterator[_Frame]:
     latest, shape = -np.inf, None
-    signals = [each.times for each in (log.steering, log.speed) if each]
+    signals = [each for each in (log.steering, log.speed) if each]
     for count, (time, picture) in enumerate(log.frames, 1):
         if picture is None:
             log.skipped[NO_IMAGE] += 1
-        elif not all(covered(np.array([time]), times)[0] for times in signals):
+        elif not all(each.covers(np.array([time]))[0] for each in signals):
             log.skipped["frames with no steering or speed"] += 1
         elif time < latest + 1e-4:
             log.skipped["frames out of order"] += 1

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...runtime.errors import MALFORMED, TraceError
 from ..tables import bounded_lines
-from .log import BROKEN_LINE, Entry, Log, of_image_files, on_one_clock
+from .log import BROKEN_LINE, Entry, Log, Series, of_image_files, on_one_clock
 from .options import ImportOptions
 from .pictures import inside, locator, own_files
 from .table import parse_time
@@ -90,7 +90,7 @@ def read(tub: Path, options: ImportOptions) -> Log:
         driven = [forwards == 0 or manual.get(row.number, forwards) * forwards > 0 for row in rows]
         # A car rolls on through a short lift of the throttle.
         around = sliding_window_view(np.pad(driven, _COASTING, "edge"), 2 * _COASTING + 1)
-        log.moving = np.asarray(around.any(axis=1))
+        log.moving = Series(np.array([row.time for row in rows]), 1.0 * around.any(axis=1))
     return log
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...runtime.arrays import Floats, Mask, Pixels
 from ...runtime.errors import TraceError
-from ..trace import MAX_GAP
+from ..trace import MAX_GAP, covered
 from .calibration import Intrinsics
 from .options import ImportOptions
 from .pictures import by_number, last_number, read_picture
@@ -23,6 +23,12 @@ class Series(NamedTuple):
     times: Floats  # s, rising
     values: Floats
 
+    def at(self, times: Floats) -> Floats:
+        return np.asarray(np.interp(times, self.times, self.values))
+
+    def covers(self, times: Floats) -> Mask:
+        return covered(times, self.times)
+
 
 @dataclass
 class Log:
@@ -30,12 +36,17 @@ class Log:
 
     format: str
     preset: ImportOptions
-    steering: Series
+    steering: Series | None  # None for a video alone
     speed: Series | None
     frames: Iterator[tuple[float, Pixels | None]]  # time and RGB, made as they are read
     frame_count: int
     intrinsics: Intrinsics | None = None
-    moving: Mask | None = None  # at each steering value, where the log shows that but no speed
+    moving: Series | None = None  # 1 forwards, else 0, where the log shows that but no speed
+    throttle: Series | None = None  # positive forwards, where no speed was logged
+    measured: bool = False  # whether `steering` is what the car did, and not what it was told
+    commands: Series | None = None  # what it was told, beside a measured `steering`; any units
+    # Options that the reader needed and stood in for, each as "--option MEANING".
+    lacking: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 

@@ -73,10 +73,10 @@ def flag(name: str) -> str:
 class Facts:
     """Answers from the user's options, or else from a preset. It notes what it assumed and lacked."""
 
-    def __init__(self, options: ImportOptions, preset: ImportOptions) -> None:
+    def __init__(self, options: ImportOptions, preset: ImportOptions, lacking: list[str]) -> None:
         self.options, self.preset = options, preset
         self.assumed: dict[str, object] = {}
-        self._lacking: list[str] = []
+        self._lacking = [f"  {each}" for each in lacking]
 
     def get(self, name: str, usual: object = None) -> Any:
         if (given := getattr(self.options, name)) is not None:
