@@ -90,7 +90,9 @@ def read(tub: Path, options: ImportOptions) -> Log:
         driven = [forwards == 0 or manual.get(row.number, forwards) * forwards > 0 for row in rows]
         # A car rolls on through a short lift of the throttle.
         around = sliding_window_view(np.pad(driven, _COASTING, "edge"), 2 * _COASTING + 1)
-        log.moving = Series(np.array([row.time for row in rows]), 1.0 * around.any(axis=1))
+        log.moving = Series(
+            np.array([row.time for row in rows]), np.asarray(around.any(axis=1), float)
+        )
     return log
 
 
