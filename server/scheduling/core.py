@@ -14,10 +14,12 @@ from ...runtime.camera import Camera
 from ...runtime.command import MAX_STREAM_NAME, Command, FrameInfo
 from ...runtime.errors import BundleError, FrameError, ServiceError
 from ...runtime.pilot import Pilot
+from ...runtime.safety import Stream
 from .turns import HEAD_START, PACED_REST, Lane, Lanes, Turns
 from .warm_up import WarmUp
 
 MAX_WAITING = 64  # requests; past this, only paced streams are let in
+_REHEARSAL_SPEED = 10.0  # m/s; any will do
 _QUIET = 0.002  # s without work, after which no other request is likely to be close behind
 
 
@@ -66,6 +68,7 @@ class Core:
         self._decoding = {paced: threading.Lock() for paced in (True, False)}
         self._worked_at = -math.inf
         self._warm_up = WarmUp(self.clock, self._rehearse) if warm_up else None
+        self._understudy = Stream(*model.description.manifest.handling)
 
     @property
     def quiet(self) -> bool:
@@ -182,6 +185,9 @@ class Core:
         request, stages = wire.decode_request(wire.encode(sent)), {"inference": 0.0, "safety": 0.0}
         job = Job(request.frames, [None], "", True, "", "", now, math.inf, 0.0)
         command = self._steer(self.model.pilot, job, 0, request.pixels(), stages)
+        # The same view again and again would be a frozen camera, so the follower rehearses apart.
+        moving = FrameInfo("rehearsal", 0, now, 0.0, _REHEARSAL_SPEED)
+        self._understudy.steer(command.curvature or 0.0, moving, path=command.path)
         wire.encode(wire.BatchReply([command], stages))
         self._worked_at = worked_at
 
@@ -197,7 +203,7 @@ class Core:
         try:
             model.pilot.streams = self.model.pilot.streams
             model.pilot.streams.fit(*new.handling)
-            self.model = model
+            self.model, self._understudy = model, Stream(*new.handling)
         finally:
             self._turns.release()
 
