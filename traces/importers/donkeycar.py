@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from ...runtime.arrays import Floats, Mask
 from ...runtime.errors import MALFORMED, TraceError
 from ..tables import bounded_lines
 from .log import BROKEN_LINE, Entry, Log, Series, of_image_files, on_one_clock
@@ -33,6 +33,8 @@ PRESET = ImportOptions(
 USUAL_RATE = 20.0
 _QUICKEST_FRAME = 0.008  # s; records closer than this were stamped when they were copied
 _COASTING = 5  # records
+_IDLE = 0.05  # of full throttle; a stick seldom rests at exactly 0
+_WIRED_BACKWARDS = 3  # times as many records with a negative throttle as with a positive one
 _V1_RECORD = re.compile(r"record_(\d+)\.json")
 
 
@@ -42,6 +44,7 @@ class _Record(msgspec.Struct):
     throttle: float | None = msgspec.field(name="user/throttle", default=None)
     mode: str | None = msgspec.field(name="user/mode", default=None)
     pilot_angle: float | None = msgspec.field(name="pilot/angle", default=None)
+    pilot_throttle: float | None = msgspec.field(name="pilot/throttle", default=None)
     speed: float | None = msgspec.field(name="enc/speed", default=None)
     index: int = msgspec.field(name="_index", default=-1)
     stamp: float | None = msgspec.field(name="_timestamp_ms", default=None)
@@ -55,6 +58,9 @@ class _Record(msgspec.Struct):
         angle = self.angle if self.mode in (None, "user") else self.pilot_angle
         speed = math.nan if self.speed is None else self.speed
         return Entry(self.index, time, math.nan if angle is None else angle, speed, self.image)
+
+    def throttle_in_force(self) -> float | None:
+        return self.pilot_throttle if self.mode == "local" else self.throttle
 
 
 class _Catalogues(msgspec.Struct):
@@ -81,19 +87,34 @@ def read(tub: Path, options: ImportOptions) -> Log:
     log = of_image_files("Donkeycar tub", PRESET, rows, locator(tub), skipped)
     if untimed:
         log.notes.append(f"It has no capture times, so --rate {USUAL_RATE:g} is assumed.")
-    if log.speed is None:
-        # Some cars are wired backwards, so forwards is wherever the throttle mostly is.
-        manual = {
-            r.index: r.throttle for r in records if r.throttle is not None and r.mode != "local"
-        }
-        forwards = np.sign(np.median(list(manual.values()) or [0]))
-        driven = [forwards == 0 or manual.get(row.number, forwards) * forwards > 0 for row in rows]
-        # A car rolls on through a short lift of the throttle.
-        around = sliding_window_view(np.pad(driven, _COASTING, "edge"), 2 * _COASTING + 1)
-        log.moving = Series(
-            np.array([row.time for row in rows]), np.asarray(around.any(axis=1), float)
-        )
+    throttles = {record.index: record.throttle_in_force() for record in records}
+    _add_throttle(log, rows, np.array([throttles[row.number] for row in rows], float))
     return log
+
+
+def _add_throttle(log: Log, rows: list[Entry], throttles: Floats) -> None:
+    """`throttles` are NaN where a record has none, and such a record counts as driven."""
+    times, known = np.array([row.time for row in rows]), np.isfinite(throttles)
+    if not throttles[known].any():
+        return
+    idle = min(_IDLE, np.abs(throttles[known]).max() / 5)
+    if np.sum(throttles < -idle) > _WIRED_BACKWARDS * np.sum(throttles > idle):
+        throttles = -throttles
+        log.notes.append("Its throttle is nearly always negative, so that is taken as forwards.")
+    forwards = _rolling(~known | (throttles > idle))
+    if log.speed is None:
+        log.throttle = Series(times[known], throttles[known])
+        log.moving = Series(times, forwards.astype(float))
+    elif log.speed.values.min() >= 0:  # most encoders count up whichever way the wheels turn
+        log.moving = Series(times, (forwards | ~_rolling(throttles < -idle)).astype(float))
+
+
+def _rolling(driven: Mask) -> Mask:
+    """A car rolls on for a moment after the throttle, and right through a short lift of it."""
+    places = np.arange(len(driven))
+    since = places - np.maximum.accumulate(np.where(driven, places, -np.inf))
+    until = np.minimum.accumulate(np.where(driven, places, np.inf)[::-1])[::-1] - places
+    return np.asarray((since <= _COASTING) | (since + until <= 2 * _COASTING + 1))
 
 
 def _records(tub: Path, skipped: Counter[str]) -> Iterator[_Record]:

@@ -43,6 +43,7 @@ _ENCODINGS = {
     "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
     "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
 }
+_MEASURED = ("Odometry", "Imu", "TwistWithCovarianceStamped")
 _SAME_CLOCK = 1.0  # s between a message's stamp and its arrival
 
 recognise = find_bag
@@ -61,6 +62,11 @@ def read(path: Path, options: ImportOptions) -> Log:
             speed = _topic(path, bag, options, "speed", with_speed)
         if speed:
             fields.setdefault(speed, []).append(_MOTION[bag.kinds[speed]][1])
+        measured = bag.kinds[steering] in _MEASURED
+        told = [topic for topic, kind in bag.kinds.items() if kind in _MOTION.keys() - _MEASURED]
+        commands = told[0] if measured and len(told) == 1 and bag.counts[told[0]] > 1 else None
+        if commands:
+            fields.setdefault(commands, []).insert(0, _MOTION[bag.kinds[commands]][0])
         signals = _signals(path, bag, fields)
         intrinsics = None if options.calibration or options.fov else _intrinsics(bag, images)
     by_angle = "Ackermann" in bag.kinds[steering]
@@ -80,6 +86,8 @@ def read(path: Path, options: ImportOptions) -> Log:
         frames,
         bag.counts[images],
         intrinsics,
+        measured=measured,
+        commands=signals[commands][0] if commands else None,
         notes=[f"{note}."],
     )
 

@@ -1,6 +1,7 @@
 """Reading a user's own CSV: which column is which, and what its times mean."""
 
 import datetime
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -29,6 +30,18 @@ _DATE = re.compile(
 def tables_in(source: Path) -> list[Path]:
     files = own_files(source) if source.is_dir() else [source]
     return [path for path in files if path.suffix.lower() in _TABLE_SUFFIXES]
+
+
+def holds_numbers(path: Path) -> bool:
+    """Whether a text file is a table of any kind, and not somebody's notes."""
+    lines = [" ".join(row) for _, row in itertools.islice(read_rows(path, "replace"), 50)]
+    numeric = [
+        line
+        for line in lines
+        if len(re.findall(r"\d", line)) > len(re.findall(r"[^\W\d]", line))
+        or any(map(is_image, line.split()))
+    ]
+    return len(numeric) >= max(5, len(lines) / 2)
 
 
 def parse_time(cell: str) -> float:

@@ -15,8 +15,8 @@ from ..avi import counts_drops, frames_elapsed, picture_stamps
 from ..containers import open_video
 from .log import Entry, Log, of_image_files, on_one_clock, series
 from .options import TIME_UNITS, ImportOptions
-from .pictures import IMAGE_SUFFIXES, last_number, locator, own_files, subfolders
-from .table import Table, is_image, tables_in
+from .pictures import IMAGE_SUFFIXES, last_number, locator, own_files, read_picture, subfolders
+from .table import Table, holds_numbers, is_image, tables_in
 
 _VIDEO_SUFFIXES = (
     ".mp4",
@@ -54,7 +54,10 @@ def _one(paths: list[Path], like: Path) -> Path | None:
 def read(source: Path, options: ImportOptions) -> Log:
     folder = source if source.is_dir() else source.parent
     beside = tables_in(source) or tables_in(folder)
-    likely = [each for each in beside if each.suffix.lower() != ".txt"] or beside
+    likely = [each for each in beside if each.suffix.lower() != ".txt"]
+    likely = likely or [each for each in beside if each == source or holds_numbers(each)]
+    if not (likely or options.csv):
+        return _alone(source, options)
     path = Path(options.csv) if options.csv else _one(likely, source)
     if path is None:
         raise SettingError(f"Which table holds the steering for {source}? Name it with --csv.")
@@ -74,6 +77,28 @@ def read(source: Path, options: ImportOptions) -> Log:
     log.notes.insert(0, table.choices())
     if time_units != "s" and not options.time_units:
         log.notes.append(f"From their spacing, its times are in {time_units}.")
+    return log
+
+
+def _alone(source: Path, options: ImportOptions) -> Log:
+    videos = _with_suffix(source, _VIDEO_SUFFIXES) if source.is_dir() else [source]
+    if len(videos) > 1:
+        raise SettingError(f"{source} holds several videos. Name one of them, and not the folder.")
+    stamps, tick = _stamps(videos[0]) if videos else ([], 0.0)
+    rate = options.rate or 20.0
+    if videos:
+        times = {
+            place: (stamp - stamps[0]) * tick if tick and not options.rate else place / rate
+            for place, stamp in enumerate(stamps)
+        }
+        frames, count = _frames(videos[0], stamps if tick else [], times), len(times)
+    else:
+        images = _with_suffix(source, IMAGE_SUFFIXES)
+        frames = ((place / rate, read_picture(path)) for place, path in enumerate(images))
+        count = len(images)
+    log = Log("video" if videos else "images", ImportOptions(), None, None, frames, count)
+    if not (tick or options.rate):
+        log.lacking.append("--rate HZ: frames a second")
     return log
 
 
