@@ -73,6 +73,18 @@ def import_log(
     image_topic: _Topic = None,
     steering_topic: _Topic = None,
     speed_topic: _Topic = None,
+    first_frame: Annotated[
+        int | None, _where(metavar="N", help="The table's number for the first frame or image.")
+    ] = None,
+    camera_name: Annotated[
+        str | None, _where(metavar="NAME", help="Where a table lists several cameras.")
+    ] = None,
+    channels: Annotated[
+        str | None, _camera(metavar="rgb|bgr", help="Of a bag's 8UC3 images; by default bgr.")
+    ] = None,
+    bit_depth: Annotated[
+        int | None, _camera(metavar="BITS", help="How many of a 16-bit picture's are in use.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Turn a driving log into a trace. It asks for whatever the log does not say."""
@@ -82,7 +94,7 @@ def import_log(
     given = {name: context.params[name] for name in importers.ImportOptions.__struct_fields__}
     given |= {
         name: given[name].lower()
-        for name in ("units", "positive", "speed_units", "time_units")
+        for name in ("units", "positive", "speed_units", "time_units", "channels")
         if given[name]
     }
     options = importers.ImportOptions(**given)

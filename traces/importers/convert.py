@@ -25,6 +25,7 @@ from .options import SPEED_UNITS, Facts, ImportOptions, flag
 from .steering import Steering
 
 FORMATS = (ros, donkeycar, udacity_simulator, sully_chen, with_table)  # the least particular last
+_TABLE_OPTIONS = ("video_start", "time_units", "first_frame", "camera_name")
 _AHEAD = 8  # frames that are decoded while the ones before are encoded
 _Frame = tuple[float, Pixels]
 
@@ -57,8 +58,8 @@ def read_log(source: Path, options: ImportOptions) -> Log:
 
 def _check_applicable(options: ImportOptions, kind: ModuleType) -> None:
     for name, value in msgspec.structs.asdict(options).items():
-        for_tables = name.endswith("_column") or name in ("video_start", "time_units")
-        misplaced = name == "rate" if kind is ros else name.endswith("_topic")
+        for_tables = name.endswith("_column") or name in _TABLE_OPTIONS
+        misplaced = name == "rate" if kind is ros else name.endswith("_topic") or name == "channels"
         if value is not None and (misplaced or (for_tables and kind is not with_table)):
             raise SettingError(f"{flag(name)} does not apply to this kind of log. Leave it out.")
 
@@ -176,7 +177,7 @@ def _no_frames(source: Path, log: Log) -> str:
     if log.skipped[NO_IMAGE] >= log.frame_count - 1:
         return (
             f"{source} has no images: it lists {log.frame_count} frames, and {log.skipped[NO_IMAGE]} are "
-            "missing, broken or of over 8 bits. Put them in the log's own folder; links that lead "
+            "missing or broken. Put them in the log's own folder; links that lead "
             "out of it are not followed."
         )
     return (

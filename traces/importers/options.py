@@ -56,9 +56,15 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
     image_topic: str | None = None
     steering_topic: str | None = None
     speed_topic: str | None = None
+    first_frame: int | None = None  # the table's number for the first frame or image
+    camera_name: str | None = None  # where a table lists several cameras
+    channels: Literal["rgb", "bgr"] | None = None  # of a bag's images that do not say
+    bit_depth: int | None = None  # how many bits of a 16-bit picture are in use
 
     def __post_init__(self) -> None:
         check_choices(self, flag)
+        if self.bit_depth is not None and not 8 <= self.bit_depth <= 16:
+            raise SettingError(f"--bit-depth must be from 8 to 16, not {self.bit_depth}.")
         for name, value in msgspec.structs.asdict(self).items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise SettingError(f"{flag(name)} must be a number, not {value}.")
