@@ -16,6 +16,7 @@ from av.container import InputContainer
 from ...runtime.arrays import Pixels
 from ...runtime.camera import Camera
 from ...runtime.errors import FrameError, SourceError
+from ...runtime.orientation import Orientation
 from ...runtime.pacing import FRAME_RATE
 from ...runtime.preprocess import check_frame_size
 
@@ -128,7 +129,9 @@ class VideoCamera:
         converter = av.video.reformatter.VideoReformatter()
         for index, frame in enumerate(_whole_frames(container, stream)):
             arrived = time.monotonic()
-            pixels = converter.reformat(frame, format="rgb24").to_ndarray()
+            if not index:
+                orientation = Orientation.of_video(frame)
+            pixels = orientation.upright(converter.reformat(frame, format="rgb24").to_ndarray())
             if self._format is None:
                 stamp = index * self.period if frame.time is None else frame.time
                 start = time.monotonic() - stamp if start is None else start
