@@ -26,7 +26,7 @@ def seems_unscaled(levels: Levels) -> bool:
 
 
 def to_eight_bits(levels: Levels, bits: int = 16) -> Pixels:
-    return np.minimum(levels >> (bits - 8), 255).astype(np.uint8)
+    return np.asarray(np.minimum(levels >> (bits - 8), 255), np.uint8)
 
 
 def _from_full_range(levels: Levels) -> Pixels:

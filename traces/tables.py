@@ -2,6 +2,7 @@
 
 import array
 import csv
+import datetime
 import itertools
 import math
 import re
@@ -17,6 +18,9 @@ from ..runtime.errors import TraceError
 MAX_LINE = 1_000_000  # characters
 _SAMPLE_LINES = 50
 _RIGHT_UNIT = re.compile(r"\s*[(\[](s|m/s|rad/s)[)\]]$")
+_DATE = re.compile(
+    r"(?:(\d{4})[-/](\d\d?)[-/](\d\d?)[T ])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+][\d:]+)?"
+)
 _OTHER_NAMES = {"ros_time": "time", "timestamp": "time", "frame": "frame_num"}
 
 
@@ -74,6 +78,20 @@ def parse_number(cell: str) -> float:
         return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return math.nan
+
+
+def parse_time(cell: str) -> float:
+    """A number, or seconds for a year-first date or a time of day. NaN for anything else."""
+    if not (match := _DATE.fullmatch(cell.strip())):
+        return parse_number(cell)
+    year, month, day, hour, minute = map(
+        int, (match[1] or 1970, match[2] or 1, match[3] or 1, match[4], match[5])
+    )
+    try:
+        start = datetime.datetime(year, month, day, hour, minute, tzinfo=datetime.timezone.utc)
+    except ValueError:
+        return math.nan
+    return start.timestamp() + parse_number(match[6])
 
 
 def read_series(path: Path, layout: Sequence[str], column: str) -> tuple[Floats, Floats]:

@@ -224,7 +224,7 @@ def test_a_playlist_is_not_followed(tmp_path, frames):
 def test_a_video_whose_table_has_its_own_rate_needs_its_start(tmp_path, frames):
     write_video(tmp_path / "drive.mp4", frames[4:], 20, "libx264")
     (tmp_path / "drive.csv").write_text(table("time,steering,speed", image=""))
-    with pytest.raises(SettingError, match=r"24 rows for 20 frames.*--video-start"):
+    with pytest.raises(SettingError, match=r"--video-start.*24 rows for 20 frames"):
         imported(tmp_path / "drive.mp4", tmp_path, **PLAIN)
     _, trace = imported(tmp_path / "drive.mp4", tmp_path, **PLAIN, video_start=float(TIMES[4]))
     assert_is_the_drive(trace, frames, slice(4, None))
@@ -238,7 +238,7 @@ def test_a_video_whose_table_has_its_own_rate_needs_its_start(tmp_path, frames):
         (table("time,image,yaw,speed"), PLAIN, "--steering-column"),
         (table(), PLAIN | {"image_topic": "/front"}, "does not apply"),
         (table(steer=lambda c: f"({-c})" if c < 0 else str(c)), PLAIN, "plain number"),
-        (table("time,image,steer_left,steer_right"), PLAIN, "Several columns"),
+        (table("time,image,steer_left,steer_right"), PLAIN, "several columns"),
         (table(time=lambda t: "02/05/2026 10:00"), PLAIN, "--rate"),
         (table(steer=lambda c: f"{c * 900}"), PLAIN, "--units"),
     ],

@@ -11,11 +11,12 @@ import numpy as np
 
 from ...runtime.arrays import Floats, Mask
 from ...runtime.errors import MALFORMED, TraceError
-from ..tables import bounded_lines
-from .log import BROKEN_LINE, Entry, Log, Series, of_image_files, on_one_clock
+from ..tables import bounded_lines, parse_time
+from .log import BROKEN_LINE, Entry, Log, of_image_files, on_one_clock
+from .names import by_number
 from .options import ImportOptions
-from .pictures import inside, locator, own_files
-from .table import parse_time
+from .pictures import Decoder, inside, own_files
+from .series import Series
 
 PRESET = ImportOptions(
     units="normalised",
@@ -63,7 +64,8 @@ class _Record(msgspec.Struct):
         return self.pilot_throttle if self.mode == "local" else self.throttle
 
 
-class _Catalogues(msgspec.Struct):
+class _Manifest(msgspec.Struct):
+    paths: list[str] | None = None  # the catalogues; any others are left from an earlier tub
     deleted_indexes: set[int] = set()
 
 
@@ -78,15 +80,23 @@ def recognise(source: Path) -> Path | None:
 
 def read(tub: Path, options: ImportOptions) -> Log:
     skipped: Counter[str] = Counter()
-    records = sorted(_records(tub, skipped), key=lambda record: record.index)
+    manifest = _manifest(tub)
+    records = sorted(_records(tub, manifest, skipped), key=lambda record: record.index)
     rows = [record.row() for record in records]
     steps = np.diff([row.time for row in rows if math.isfinite(row.time)])
     untimed = not options.rate and not (len(steps) and np.median(steps) >= _QUICKEST_FRAME)
     rate = USUAL_RATE if untimed else options.rate
     rows = on_one_clock(rows, tub, rate, skipped)
-    log = of_image_files("Donkeycar tub", PRESET, rows, locator(tub), skipped)
+    log = of_image_files("Donkeycar tub", PRESET, rows, tub, Decoder(options, []), skipped)
     if untimed:
         log.notes.append(f"It has no capture times, so --rate {USUAL_RATE:g} is assumed.")
+    if manifest.paths is not None:
+        present = {path.name for path in tub.glob("[!.]*.catalog")}
+        for names, problem in (
+            (present - set(manifest.paths), "Its manifest does not list {}, left out here."),
+            (set(manifest.paths) - present, "Its manifest lists {}, which it lacks."),
+        ):
+            log.notes += [problem.format(", ".join(sorted(names, key=by_number)))] * bool(names)
     throttles = {record.index: record.throttle_in_force() for record in records}
     _add_throttle(log, rows, np.array([throttles[row.number] for row in rows], float))
     return log
@@ -117,41 +127,40 @@ def _rolling(driven: Mask) -> Mask:
     return np.asarray((since <= _COASTING) | (since + until <= 2 * _COASTING + 1))
 
 
-def _records(tub: Path, skipped: Counter[str]) -> Iterator[_Record]:
-    deleted = _deleted(tub)
-    for number, text in _texts(tub):
+def _records(tub: Path, manifest: _Manifest, skipped: Counter[str]) -> Iterator[_Record]:
+    for number, text in _texts(tub, manifest.paths):
         try:
             record = msgspec.json.decode(text.decode("utf-8-sig"), type=_Record, strict=False)
         except MALFORMED:
             skipped[BROKEN_LINE] += 1
             continue
         record.index = record.index if number is None else number
-        if record.index in deleted:
+        if record.index in manifest.deleted_indexes:
             skipped["deleted records"] += 1
         else:
             yield record
 
 
-def _texts(tub: Path) -> Iterator[tuple[int | None, bytes]]:
+def _texts(tub: Path, catalogues: list[str] | None) -> Iterator[tuple[int | None, bytes]]:
     for path in own_files(tub):
         if match := _V1_RECORD.fullmatch(path.name):
             yield int(match[1]), path.read_bytes()
-        elif path.suffix == ".catalog":
+        elif path.suffix == ".catalog" and (catalogues is None or path.name in catalogues):
             with path.open(encoding="latin-1") as file:  # bytes, so that damage spoils one line
                 lines = (line.encode("latin-1") for line in bounded_lines(file))
                 yield from ((None, line) for line in lines if line.strip())
 
 
-def _deleted(tub: Path) -> set[int]:
+def _manifest(tub: Path) -> _Manifest:
     if inside(tub, path := tub / "manifest.json"):
         try:
             last = path.read_text("utf-8-sig").strip().splitlines()[4]
-            return msgspec.json.decode(last, type=_Catalogues).deleted_indexes
+            return msgspec.json.decode(last, type=_Manifest)
         except (IndexError, *MALFORMED):
             raise TraceError(
                 f"{path} is damaged, so the deleted records are unknown. Copy it again, or remove "
                 "it to import them all."
             ) from None
     if inside(tub, path := tub / "exclude.json"):
-        return set(map(int, re.findall(rb"\d+", path.read_bytes())))
-    return set()
+        return _Manifest(deleted_indexes=set(map(int, re.findall(rb"\d+", path.read_bytes()))))
+    return _Manifest()

@@ -2,32 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.arrays import Floats, Mask, Pixels
+from ...runtime.arrays import Pixels
 from ...runtime.errors import TraceError
-from ..trace import MAX_GAP, covered
+from ..trace import MAX_GAP
 from .calibration import Intrinsics
+from .names import by_number, certain_order, counter_in
 from .options import ImportOptions
-from .pictures import by_number, last_number, read_picture
+from .pictures import Decoder, locator
+from .series import Series as Series
 
 BROKEN_LINE, NO_IMAGE = "broken lines", "missing or broken images"
-
-
-class Series(NamedTuple):
-    times: Floats  # s, rising
-    values: Floats
-
-    def at(self, times: Floats) -> Floats:
-        return np.asarray(np.interp(times, self.times, self.values))
-
-    def covers(self, times: Floats) -> Mask:
-        return covered(times, self.times)
+ASK_RATE, STAND_IN_RATE = "--rate HZ: frames a second", 20.0
 
 
 @dataclass
@@ -58,7 +50,9 @@ class Entry(NamedTuple):
     time: float  # NaN if the log has none
     steering: float
     speed: float  # NaN if the log has none
-    image: str
+    image: str  # empty on a row of signals between two frames
+    unsteered: bool = False  # its steering is left out, and not unreadable
+    labels: tuple[str, ...] = ()  # its other cells of text
 
 
 def in_order(rows: list[Entry]) -> list[Entry]:
@@ -67,13 +61,18 @@ def in_order(rows: list[Entry]) -> list[Entry]:
     def steps_back(order: list[Entry]) -> int:
         return int(np.sum(np.diff([row.time for row in order if math.isfinite(row.time)]) < 0))
 
-    by_name = sorted(rows, key=lambda row: by_number(row.image))
-    steps = np.diff([last_number(row.image) for row in by_name if row.image])
-    counted = len(steps) > 0 and steps.min() > 0 and np.median(steps) == 1
-    orders = (by_name, rows, rows[::-1]) if counted else (rows, rows[::-1], by_name)
-    best = min(orders, key=steps_back)
-    if counted and best is by_name:
-        return [row._replace(number=last_number(row.image)) for row in best]
+    pictured = [row for row in rows if row.image]
+    # Where most rows have no image, their place is all that says where they belong.
+    names = [row.image for row in pictured] if 2 * len(pictured) > len(rows) else []
+    if (order := certain_order(names)) is None:
+        by_name = sorted(rows, key=lambda row: by_number(row.image))
+        best = min((rows, rows[::-1], by_name), key=steps_back)
+    else:
+        by_name = [row for row in rows if not row.image] + [pictured[place] for place in order]
+        best = min((by_name, rows, rows[::-1]), key=steps_back)
+        if best is by_name and (counter := counter_in(names)) is not None:
+            numbers = [-1] * (len(rows) - len(pictured)) + counter[order].astype(int).tolist()
+            return [row._replace(number=n) for row, n in zip(best, numbers, strict=True)]
     return [row._replace(number=number) for number, row in enumerate(best)]
 
 
@@ -82,21 +81,29 @@ def on_one_clock(
 ) -> list[Entry]:
     """The sound rows, on one rising clock. `rate` replaces their times."""
     listed = [row._replace(time=row.number / rate) for row in rows] if rate else rows
-    sound = [row for row in listed if math.isfinite(row.time + row.steering)]
+    sound = [
+        row for row in listed if math.isfinite(row.time + (0 if row.unsteered else row.steering))
+    ]
     skipped[BROKEN_LINE] += len(listed) - len(sound)
     # So many are no accident, and may be all the turns to one side.
-    if len(sound) < 2 or skipped[BROKEN_LINE] > len(sound) / 4:
+    steered = sum(not row.unsteered for row in sound)
+    if steered < 2 or skipped[BROKEN_LINE] > steered / 4:
         raise TraceError(
-            f"{source}: {len(sound)} lines can be read, and {skipped[BROKEN_LINE]} cannot. Each needs a "
+            f"{source}: {steered} lines can be read, and {skipped[BROKEN_LINE]} cannot. Each needs a "
             "time (or give --rate), and its steering as a plain number such as -0.25, in UTF-8."
         )
-    kept, shift, restarts = list[Entry](), 0.0, 0
+    kept, shift, restarts, latest = list[Entry](), 0.0, 0, -math.inf
+    newest = [-math.inf] * 3  # of the steering, the speed and the images, which may take turns
     for row in sound:
-        latest = kept[-1].time if kept else -math.inf
         if row.time + shift < latest - MAX_GAP:  # a new drive, on a clock that has started again
             shift, restarts = latest + 1 - row.time, restarts + 1
-        if row.time + shift > latest:
-            kept.append(row._replace(time=row.time + shift))
+        time = row.time + shift
+        own = [kind for kind, has in enumerate(_holds(row)) if has]
+        if all(time > newest[kind] for kind in own):
+            kept.append(row._replace(time=time))
+            latest = max(latest, time)
+            for kind in own:
+                newest[kind] = time
     skipped["repeated times"] += len(sound) - len(kept)
     if 2 * len(kept) < len(sound) or restarts > 1 + len(sound) / 20:
         raise TraceError(
@@ -105,19 +112,28 @@ def on_one_clock(
     return kept
 
 
+def _holds(row: Entry) -> tuple[bool, bool, bool]:
+    return not row.unsteered, math.isfinite(row.speed), bool(row.image)
+
+
 def series(rows: list[Entry]) -> tuple[Series, Series | None]:
-    """Steering and speed. The speed may be on only some of the rows."""
+    """Steering and speed. Each may be on only some of the rows."""
     times, steering, speeds = np.array([row[1:4] for row in rows]).T
-    known = np.isfinite(speeds)
-    return Series(times, steering), Series(times[known], speeds[known]) if known.any() else None
+    steered, known = np.isfinite(steering), np.isfinite(speeds)
+    speed = Series(times[known], speeds[known]) if known.any() else None
+    return Series(times[steered], steering[steered]), speed
 
 
 def of_image_files(
     name: str,
     preset: ImportOptions,
     rows: list[Entry],
-    locate: Callable[[str], Path | None],
+    folder: Path,
+    decoder: Decoder,
     skipped: Counter[str],
 ) -> Log:
-    frames = ((row.time, read_picture(locate(row.image))) for row in rows)
-    return Log(name, preset, *series(rows), frames, len(rows), skipped=skipped)
+    listed = [(row.time, row.image) for row in rows if row.image]
+    frames = decoder.files(listed, locator(folder))
+    return Log(
+        name, preset, *series(rows), frames, len(listed), lacking=decoder.lacking, skipped=skipped
+    )

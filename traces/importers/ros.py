@@ -1,73 +1,40 @@
 """ROS bags: a camera's images, with odometry, IMU, twist or Ackermann messages."""
 
-import array
-import operator
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
 
 from ...runtime.arrays import Pixels
 from ...runtime.errors import SettingError, TraceError
 from .bags import Bag, find_bag, open_bag
 from .calibration import Intrinsics
-from .log import Log, Series
+from .log import Log
 from .options import ImportOptions
-from .pictures import sound_picture
-
-# Each kind's fields for turning and speed. What was measured comes before what was commanded.
-_MOTION = {
-    "Odometry": ("twist.twist.angular.z", "twist.twist.linear.x"),
-    "Imu": ("angular_velocity.z", ""),
-    "TwistWithCovarianceStamped": ("twist.twist.angular.z", "twist.twist.linear.x"),
-    "AckermannDriveStamped": ("drive.steering_angle", "drive.speed"),
-    "AckermannDrive": ("steering_angle", "speed"),
-    "TwistStamped": ("twist.angular.z", "twist.linear.x"),
-    "Twist": ("angular.z", "linear.x"),
-}
-# Bytes per pixel, and the way to RGB. OpenCV names a Bayer pattern by its second row.
-_ENCODINGS = {
-    "rgb8": (3, None),
-    "bgr8": (3, cv2.COLOR_BGR2RGB),
-    "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    "bgra8": (4, cv2.COLOR_BGRA2RGB),
-    "mono8": (1, cv2.COLOR_GRAY2RGB),
-    "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
-    "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
-    "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
-    "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
-    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
-    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
-}
-_MEASURED = ("Odometry", "Imu", "TwistWithCovarianceStamped")
-_SAME_CLOCK = 1.0  # s between a message's stamp and its arrival
+from .pictures import Decoder
+from .ros_clock import RECORDERS_CLOCK, Clock, stamp_of
+from .ros_images import colour_notes, picture_in
+from .ros_motion import KINDS, MEASURED, WITH_SPEED, Readings, checked, read_motion
 
 recognise = find_bag
 
 
 def read(path: Path, options: ImportOptions) -> Log:
+    lacking: list[str] = []
     with open_bag(path) as bag:
-        steering = _topic(path, bag, options, "steering", _MOTION)
-        images = _topic(path, bag, options, "image", ("Image", "CompressedImage"))
-        fields = {steering: [_MOTION[bag.kinds[steering]][0]]}
-        with_speed = [kind for kind, (_, speed) in _MOTION.items() if speed]
-        speed = options.speed_topic or (steering if bag.kinds[steering] in with_speed else None)
+        steering = _topic(path, bag, options, "steering", KINDS, lacking)
+        images = _topic(path, bag, options, "image", ("Image", "CompressedImage"), lacking)
+        speed = options.speed_topic or (steering if bag.kinds[steering] in WITH_SPEED else None)
         if options.speed_topic or (
-            not speed and not options.speed and set(with_speed) & set(bag.kinds.values())
+            not speed and not options.speed and set(WITH_SPEED) & set(bag.kinds.values())
         ):
-            speed = _topic(path, bag, options, "speed", with_speed)
-        if speed:
-            fields.setdefault(speed, []).append(_MOTION[bag.kinds[speed]][1])
-        measured = bag.kinds[steering] in _MEASURED
-        told = [topic for topic, kind in bag.kinds.items() if kind in _MOTION.keys() - _MEASURED]
-        commands = told[0] if measured and len(told) == 1 and bag.counts[told[0]] > 1 else None
-        if commands:
-            fields.setdefault(commands, []).insert(0, _MOTION[bag.kinds[commands]][0])
-        signals = _signals(path, bag, fields)
+            speed = _topic(path, bag, options, "speed", WITH_SPEED, lacking)
+        measured = bag.kinds[steering] in MEASURED
+        told = [topic for topic, kind in bag.kinds.items() if kind in KINDS.keys() - MEASURED]
+        commands = told[0] if measured and len(told) == 1 else None
+        motion = read_motion(bag, [topic for topic in (steering, speed, commands) if topic])
+        _, arrival, first = next(bag.messages([images]))
+        own_clock = _senders_clock(bag, images, arrival / 1e9, stamp_of(first), motion.values())
         intrinsics = None if options.calibration or options.fov else _intrinsics(bag, images)
     by_angle = "Ackermann" in bag.kinds[steering]
     preset = ImportOptions(
@@ -76,23 +43,34 @@ def read(path: Path, options: ImportOptions) -> Log:
     note = f"Images are from {images}, steering from {steering}"
     if speed:
         note += f", and speed from {speed}"
-    frames = _frames(path, images)
-    speeds = signals[speed][-1] if speed else None
+    notes = [f"{note}.", *motion[steering].notes(), *colour_notes(first, options)]
+    if own_clock:
+        notes.append("Its stamps keep a clock of their own, as a simulator's do, and that is used.")
+    clock = own_clock or RECORDERS_CLOCK
+    asked = motion[commands].turning(clock) if commands else None
     return Log(
         "ROS bag",
         preset,
-        signals[steering][0],
-        speeds,
-        frames,
+        checked(motion[steering].turning(clock), steering, path),
+        checked(motion[speed].speed(clock), speed, path) if speed else None,
+        _frames(path, images, clock, options, Decoder(options, lacking)),
         bag.counts[images],
         intrinsics,
         measured=measured,
-        commands=signals[commands][0] if commands else None,
-        notes=[f"{note}."],
+        commands=asked if asked and len(asked.times) > 1 else None,
+        lacking=lacking,
+        notes=notes,
     )
 
 
-def _topic(path: Path, bag: Bag, options: ImportOptions, role: str, kinds: Collection[str]) -> str:
+def _topic(
+    path: Path,
+    bag: Bag,
+    options: ImportOptions,
+    role: str,
+    kinds: Collection[str],
+    lacking: list[str],
+) -> str:
     suitable = [topic for kind in kinds for topic, own in bag.kinds.items() if own == kind]
     given = getattr(options, f"{role}_topic")
     if given in suitable:
@@ -111,38 +89,25 @@ def _topic(path: Path, bag: Bag, options: ImportOptions, role: str, kinds: Colle
         ]
     else:
         best = [topic for topic in suitable if bag.kinds[topic] == bag.kinds[suitable[0]]]
-    if given or len(best) != 1:
+    if given:
         raise SettingError(f"Give --{role}-topic for {path}: one of {', '.join(suitable)}.")
-    return best[0]
+    if len(best) != 1:
+        lacking.append(f"--{role}-topic TOPIC: one of {', '.join(suitable)}")
+    return (best or suitable)[0]
 
 
-def _time(arrival: int, message: Any) -> float:
-    """The sender's stamp, unless it is missing or on a clock of its own."""
-    stamp = message.header.stamp if hasattr(message, "header") else None
-    sent = stamp.sec + stamp.nanosec / 1e9 if stamp else -np.inf
-    return float(sent if abs(sent - arrival / 1e9) < _SAME_CLOCK else arrival / 1e9)
-
-
-def _signals(path: Path, bag: Bag, fields: dict[str, list[str]]) -> dict[str, list[Series]]:
-    read = {topic: array.array("d") for topic in fields}
-    for topic, arrival, message in bag.messages(fields):
-        read[topic].extend(
-            [
-                _time(arrival, message),
-                *(operator.attrgetter(name)(message) for name in fields[topic]),
-            ]
-        )
-    signals = {}
-    for topic, values in read.items():
-        table = np.array(values).reshape(-1, 1 + len(fields[topic]))
-        table = table[np.isfinite(table).all(axis=1)]
-        times, *columns = table[np.argsort(table[:, 0], kind="stable")].T
-        if len(times) < 2:
-            raise TraceError(
-                f"{topic} in {path} has fewer than two sound messages. Choose another topic."
-            )
-        signals[topic] = [Series(times, column) for column in columns]
-    return signals
+def _senders_clock(
+    bag: Bag, images: str, arrival: float, stamp: float, motion: Iterable[Readings]
+) -> Clock | None:
+    """The clock that the first image's `stamp` is on, if that is not the recorder's."""
+    stamped = [each for each in motion if np.any(each.stamps > 0)]
+    for each in stamped:
+        if (clock := Clock.of_stamps(each.arrivals, each.stamps)) and clock.fits(arrival, stamp):
+            return clock
+    if stamped or RECORDERS_CLOCK.fits(arrival, stamp):
+        return None
+    seen = np.array([(at / 1e9, stamp_of(image)) for _, at, image in bag.messages([images])])
+    return Clock.of_stamps(*seen.T)
 
 
 def _intrinsics(bag: Bag, images: str) -> Intrinsics | None:
@@ -167,24 +132,10 @@ def _intrinsics(bag: Bag, images: str) -> Intrinsics | None:
     return Intrinsics.of(info.width, info.height, matrix, terms, info.distortion_model)
 
 
-def _frames(path: Path, topic: str) -> Iterator[tuple[float, Pixels | None]]:
+def _frames(
+    path: Path, topic: str, clock: Clock, options: ImportOptions, decoder: Decoder
+) -> Iterator[tuple[float, Pixels | None]]:
     with open_bag(path) as bag:
         for _, arrival, message in bag.messages([topic]):
-            yield _time(arrival, message), _picture(message)
-
-
-def _picture(message: Any) -> Pixels | None:
-    if not hasattr(message, "encoding"):
-        return sound_picture(message.data.tobytes())
-    if message.encoding not in _ENCODINGS:
-        raise TraceError(
-            f"The images are {message.encoding[:40]!r}. Record one of: {', '.join(_ENCODINGS)}."
-        )
-    depth, conversion = _ENCODINGS[message.encoding]
-    height, width, step = message.height, message.width, message.step
-    if not (height and 0 < width * depth <= step and len(message.data) == height * step):
-        return None
-    pixels: Pixels = message.data.reshape(height, step)[:, : width * depth].reshape(
-        height, width, depth
-    )
-    return pixels.copy() if conversion is None else cv2.cvtColor(pixels, conversion)
+            (time,) = clock.times(np.array([arrival / 1e9]), np.array([stamp_of(message)]))
+            yield float(time), picture_in(message, options, decoder)

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..tables import bounded_lines, parse_number
+from ..tables import bounded_lines, parse_number, parse_time
 from .log import BROKEN_LINE, Entry, Log, of_image_files, on_one_clock
 from .options import ImportOptions
-from .pictures import locator
-from .table import parse_time, tables_in
+from .pictures import Decoder
+from .table import tables_in
 
 PRESET = ImportOptions(
     units="steering-wheel-deg", positive="right", wheelbase=2.7, steering_ratio=15.0
@@ -44,7 +44,7 @@ def read(table: Path, options: ImportOptions) -> Log:
     rows.sort()
     untimed = not options.rate and all(math.isnan(row.time) for row in rows)
     rows = on_one_clock(rows, table, USUAL_RATE if untimed else options.rate, skipped)
-    log = of_image_files("SullyChen", PRESET, rows, locator(table.parent), skipped)
+    log = of_image_files("SullyChen", PRESET, rows, table.parent, Decoder(options, []), skipped)
     if untimed:
         log.notes.append(f"It has no times, so --rate {USUAL_RATE:g} is assumed.")
     return log

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..tables import check_width, parse_number, read_rows
 from .log import Entry, Log, in_order, of_image_files, on_one_clock
 from .options import ImportOptions
-from .pictures import locator
+from .pictures import Decoder
 from .table import tables_in
 
 PRESET = ImportOptions(
@@ -39,7 +39,9 @@ def recognise(source: Path) -> Path | None:
 def read(table: Path, options: ImportOptions) -> Log:
     skipped: Counter[str] = Counter()
     rows = on_one_clock(in_order(list(_rows(table))), table, options.rate, skipped)
-    return of_image_files("Udacity simulator", PRESET, rows, locator(table.parent), skipped)
+    return of_image_files(
+        "Udacity simulator", PRESET, rows, table.parent, Decoder(options, []), skipped
+    )
 
 
 def _rows(table: Path) -> Iterator[Entry]:

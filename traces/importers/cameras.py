@@ -1,0 +1,54 @@
+"""Telling apart the cameras whose images one table lists."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .log import Entry
+from .names import path_parts, stem
+
+_MAX_CAMERAS = 12
+_CAMERA = re.compile(r"cam|left|right|cent(er|re)|front|rear|back", re.I)
+_ASIDE = re.compile(r"left|right|rear|back|depth", re.I)
+_AHEAD = re.compile(r"cent(er|re)|front|middle|forward", re.I)
+
+
+def forward_one(names: Sequence[str]) -> str | None:
+    """The only camera that looks ahead, by its name."""
+    ahead = [name for name in names if _AHEAD.search(name) and not _ASIDE.search(name)]
+    return ahead[0] if len(ahead) == 1 else None
+
+
+def camera_of_each(rows: Sequence[Entry]) -> list[str] | None:
+    """None if they are all one camera's."""
+    by_time = np.argsort([row.time for row in rows], kind="stable")
+    timed = np.isfinite([row.time for row in rows]).any()
+    for labels in _labellings(rows):
+        if not 1 < len(names := set(labels)) <= min(_MAX_CAMERAS, len(rows) / 3):
+            continue
+        # Two drives whose clocks both start at 0 also take turns in time, so there the names decide.
+        in_blocks = timed and all(map(_CAMERA.search, names))
+        if _take_turns(np.array(labels)) or (in_blocks and _take_turns(np.array(labels)[by_time])):
+            return labels
+    return None
+
+
+def _labellings(rows: Sequence[Entry]) -> Iterator[list[str]]:
+    """All that may name a row's camera: a column, a folder, or a word of the image's name."""
+    for parts in (
+        [row.labels for row in rows],
+        [path_parts(row.image)[-2::-1] for row in rows],
+        [re.findall(r"[^\W\d_]+\d{0,2}(?!\d)|[^\W\d_]+", stem(row.image)) for row in rows],
+        [re.findall(r"(?<![\d.])\d(?![\d.])", stem(row.image)) for row in rows],
+    ):
+        for place in range(max(map(len, parts), default=0)):
+            yield [own[place] if place < len(own) else "" for own in parts]
+
+
+def _take_turns(labels: np.ndarray) -> bool:
+    """Each comes round steadily, unlike the classes that some logs sort their images into."""
+    if np.mean(labels[1:] != labels[:-1]) < 0.3:
+        return False
+    gaps = [np.diff(np.flatnonzero(labels == name)) for name in np.unique(labels)]
+    return all(len(own) > 1 and np.mean(np.abs(own - np.median(own)) <= 1) > 0.9 for own in gaps)
