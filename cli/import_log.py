@@ -1,15 +1,14 @@
 """steerline traces import"""
 
 import functools
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from .console import print_json, progress_bars, results
+from .console import print_json, progress_bars
+from .import_summary import describe_import
 from .options import Json
-from .show import describe_check
 
 _motion = functools.partial(Option, rich_help_panel="Steering, speed and time")
 _vehicle = functools.partial(Option, rich_help_panel="The vehicle")
@@ -22,7 +21,7 @@ _Topic = Annotated[str | None, _where(help="Needed where a bag has several.")]
 def import_log(
     context: Context,
     source: Annotated[
-        Path, Argument(help="A bag, a tub, a simulator's log, or a video or images with a CSV.")
+        Path, Argument(help="A bag, a tub, a simulator's log, a video, or images with a CSV.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The new trace.")],
     units: Annotated[
@@ -33,14 +32,14 @@ def import_log(
         ),
     ] = None,
     positive: Annotated[str | None, _motion(metavar="left|right", help="Where it turns.")] = None,
-    steering_centre: Annotated[float, _motion(help="The value for straight ahead.")] = 0.0,
+    steering_centre: Annotated[float | None, _motion(help="The value for straight ahead.")] = None,
     speed: Annotated[float | None, _motion(help="In m/s, in place of the log's.")] = None,
     speed_units: Annotated[str | None, _motion(metavar="m/s|km/h|mph")] = None,
     rate: Annotated[
         float | None, _motion(help="Frames a second, in place of the log's times.")
     ] = None,
     time_units: Annotated[str | None, _motion(metavar="s|ms|us|ns")] = None,
-    steering_delay_ms: Annotated[float, _motion(help="How late the steering is.")] = 0.0,
+    steering_delay_ms: Annotated[float | None, _motion(help="How late the steering is.")] = None,
     force: Annotated[
         bool, _motion("--force", help="Keep a sign that the picture contradicts.")
     ] = False,
@@ -56,6 +55,7 @@ def import_log(
     horizon: Annotated[
         float | None, _camera(help="How far down the frame it lies; 0.5 is the middle.")
     ] = None,
+    camera_yaw: Annotated[float | None, _camera(help="Degrees that it looks to the left.")] = None,
     roi: Annotated[
         tuple[int, int, int, int] | None,
         _camera(metavar="TOP LEFT BOTTOM RIGHT", help="The model's region."),
@@ -87,8 +87,7 @@ def import_log(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Turn a driving log into a trace. It asks for whatever the log does not say."""
-    from ..runtime.wording import counted
+    """Turn a driving log into a trace. It measures the car from the picture, and asks for the rest."""
     from ..traces import importers
 
     given = {name: context.params[name] for name in importers.ImportOptions.__struct_fields__}
@@ -103,18 +102,4 @@ def import_log(
     if as_json:
         print_json(result)
         return
-    results.print(
-        f"{result.format}: {result.frames:,} frames, of which {result.usable_frames:,} are usable: "
-        f"{result.seconds:,.0f} s in {counted(result.drives, 'unbroken drive')}."
-    )
-    for note in result.notes:
-        results.print(f"  {note}")
-    if result.skipped:
-        results.print(
-            "  Skipped: " + ", ".join(f"{what} {count:,}" for what, count in result.skipped.items())
-        )
-    results.print(
-        "  Assumed: " + " ".join(f"{name} {value}" for name, value in result.assumed.items())
-    )
-    describe_check(result.check)
-    results.print(f"Next: steerline traces show {shlex.quote(str(out))}")
+    describe_import(result, out)

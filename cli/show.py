@@ -9,7 +9,7 @@ from .console import errors, print_json, progress_bars, results
 from .options import Json
 
 if TYPE_CHECKING:
-    from ..traces.motion_check import MotionCheck
+    from ..traces.picture_motion.check import MotionCheck
 
 
 def show(
@@ -24,7 +24,7 @@ def show(
     from ..sim_bridge import Road
     from ..sim_bridge.contact_sheet import sheet_names, write_sheet
     from ..traces import find_traces
-    from ..traces.motion_check import judge, see_turning
+    from ..traces.picture_motion.check import check_motion
     from ..traces.video import check_video_whole
 
     shown, usable = [], 0
@@ -32,8 +32,8 @@ def show(
     for trace, name in zip(traces, sheet_names(traces, folders), strict=True):
         check_video_whole(trace)
         with progress_bars() as progress:
-            seen = see_turning(trace, progress)
-        road, check = Road([trace]), judge(trace, seen)
+            check, seen = check_motion(trace, progress)
+        road = Road([trace])
         write_sheet(trace, seen, sheet := sheets / f"{name}.png")
         frames, drives = len(road.distances), len(road.stretches)
         usable += frames
@@ -60,14 +60,11 @@ def show(
 def describe_check(check: "MotionCheck") -> None:
     for fault in check.faults:
         errors.print(f"  {fault}", style="yellow")
-    if check.correlation is None:
+    if check.faults:
+        results.print("  Import corrects all but the sign, unless an option says otherwise.")
+    elif check.correlation is None:
         results.print("  It is too short, straight or featureless to check the steering against.")
-    elif check.scale is None and not check.faults:
-        results.print(
-            f"  The steering cannot be confirmed: it hardly follows the picture (correlation "
-            f"{check.correlation:.2f}). Check that it is the right column, on the camera's clock."
-        )
-    elif not check.faults:
+    else:
         results.print(
             f"  The steering agrees with the picture (correlation {check.correlation:.2f})."
         )

@@ -22,6 +22,7 @@ MAX_DELAY = 5.0  # s
 
 SteeringMeasure = Literal["angle", "curvature", "yaw-rate"]
 
+_LIMITS = ("max_lateral_acceleration", "max_lateral_jerk", "slowest_speed")
 _CAMERA_AXES = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
@@ -97,6 +98,10 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
         """Where the frame's pixels […, 2] would lie through a pinhole."""
         return self._through(Lens(self.distortion).undistort, pixels)
 
+    def distorted(self, pixels: Floats) -> Floats:
+        """The reverse."""
+        return self._through(Lens(self.distortion).distort, pixels)
+
     def _through(
         self, bend: Callable[[Floats, Floats], tuple[Floats, Floats]], pixels: Floats
     ) -> Floats:
@@ -113,12 +118,16 @@ class Camera(msgspec.Struct, frozen=True, kw_only=True):
         ground = np.stack([ahead, left, np.full(len(ahead), -self.mount_height)])
         x, y, depth = np.linalg.inv(self.pixel_to_ray()) @ ground
         ideal = (np.stack([x, y]) / np.maximum(depth, 1e-9)).T[depth > 1e-9]
-        pixels = self._through(Lens(self.distortion).distort, ideal)
+        pixels = self.distorted(ideal)
         return pixels if to_frame is None else (pixels - to_frame[:2, 2]) / to_frame.diagonal()[:2]
 
     def horizon(self) -> float:
         """Its row, straight ahead."""
         return self.cy - self.fy * math.tan(self.pitch)
+
+    def horizon_share(self) -> float:
+        """How far down the frame it lies, through the lens."""
+        return float(self.distorted(np.array([self.cx, self.horizon()]))[1]) / self.height
 
     def differences(self, other: "Camera") -> list[str]:
         """The fields in which `other` is a different camera."""
@@ -141,11 +150,11 @@ class Vehicle(msgspec.Struct, frozen=True):
     # What its owner allows. None leaves it to the recorded driving.
     max_lateral_acceleration: float | None = None  # m/s²
     max_lateral_jerk: float | None = None  # m/s³
+    slowest_speed: float | None = None  # m/s of a usable frame, if it is slow for its scale
 
     def __post_init__(self) -> None:
         check_positive(self, "wheelbase", "steering_ratio", "scale")
-        limits = ("max_lateral_acceleration", "max_lateral_jerk")
-        check_positive(self, *(name for name in limits if getattr(self, name) is not None))
+        check_positive(self, *(name for name in _LIMITS if getattr(self, name) is not None))
         for name in ("steering_delay", "steering_lag"):
             if not 0 <= (seconds := getattr(self, name)) <= MAX_DELAY:
                 raise SettingError(f"{name} must be from 0 to {MAX_DELAY:g} s, not {seconds:g} s")
@@ -155,7 +164,7 @@ class Vehicle(msgspec.Struct, frozen=True):
     @property
     def body(self) -> "Vehicle":
         """Without its delay, lag and limits, on which neither training nor a client depends."""
-        unlimited = {"max_lateral_acceleration": None, "max_lateral_jerk": None}
+        unlimited = dict.fromkeys(_LIMITS)
         return msgspec.structs.replace(self, steering_delay=0.0, steering_lag=0.0, **unlimited)
 
     @property

@@ -2,12 +2,15 @@
 
 import contextlib
 import fcntl
+import re
 import shutil
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
+
+from .errors import SteerlineError
 
 _NAMES = ".partial-" + "[0-9a-f]" * 8 + "-*"
 _LOCK = ".lock"
@@ -36,8 +39,25 @@ def partial_folder(target: Path) -> Iterator[Path]:
                 try_lock(lock)
                 Path(lock.name).rename(folder / _LOCK)  # so that it is never seen unlocked
             yield folder
+    except (SteerlineError, OSError) as problem:
+        _name_target(problem, folder, target)
+        raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _name_target(problem: Exception, folder: Path, target: Path) -> None:
+    """In place of a hidden path, which is gone by the time that anybody reads the message."""
+    hidden = re.compile(re.escape(str(folder)) + f"(/{re.escape(target.name)}|/new)?")
+
+    def shown(part: object) -> object:
+        return (
+            hidden.sub(lambda _: str(target), str(part)) if isinstance(part, str | Path) else part
+        )
+
+    if isinstance(problem, OSError) and problem.filename:
+        problem.filename = shown(problem.filename)
+    problem.args = tuple(map(shown, problem.args))
 
 
 def clear_abandoned(parent: Path) -> None:

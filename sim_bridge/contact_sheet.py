@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from ..runtime.drawing import HALF_WIDTH, path_edges
 from ..runtime.figures import saved_figure
 from ..traces import Trace
-from ..traces.motion_check import SeenTurning
+from ..traces.picture_motion.turning import SeenTurning
 from ..traces.video import read_frames
 from . import Placement, Road
 
@@ -55,15 +55,12 @@ def write_sheet(trace: Trace, seen: SeenTurning, path: Path) -> None:
             elapsed,
             np.where(motion.usable, motion.curvatures, np.nan),
             color="#0072b2",
-            label="logged",
+            label="the trace's",
         )
-        for index, (times, rates) in enumerate(zip(seen.times, seen.yaw_rates, strict=True)):
-            own, speeds = (
-                np.interp(times, motion.times, each) for each in (elapsed, motion.speeds)
-            )
-            turning.plot(
-                own, rates / speeds, color=_SEEN, lw=1, label="" if index else "from the picture"
-            )
+        if seen.known.any():
+            rates = np.where(seen.known, seen.mean_rates(seen.turns, 0.15), np.nan)
+            pictured = rates / np.where(seen.known, motion.speeds, 1.0)
+            turning.plot(elapsed, pictured, color=_SEEN, lw=1, label="from the picture")
         turning.set(xlabel="seconds of recording", ylabel="curvature, 1/m (left is up)")
         turning.legend(frameon=False, ncols=2)
         for axes in (speed, turning):

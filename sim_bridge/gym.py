@@ -10,6 +10,7 @@ from ..runtime.camera import VIEW_SHAPE
 from ..runtime.limits import Limits
 from ..runtime.pacing import FRAME_RATE
 from ..traces import Places, find_traces
+from ..traces.rigs import on_one_rig
 from .episodes import EpisodeRules, seeded_starts
 from .policies import LOOK_AHEAD
 from .road import Road
@@ -28,7 +29,7 @@ class SteeringEnv(gymnasium.Env[Pixels, Floats]):
         rules: EpisodeRules | None = None,
         render_mode: str | None = None,
     ) -> None:
-        self._road = Road(find_traces(traces))
+        self._road = Road(on_one_rig(find_traces(traces)))
         self._rules, self.render_mode = rules or EpisodeRules.of(self._road.vehicle), render_mode
         self._simulator = FastSimulator(self._road, ViewSynthesis(self._road))
         self._bound = Limits.of(self._road.vehicle).max_curvature

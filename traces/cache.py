@@ -104,6 +104,7 @@ class _Entry:
         numbers = trace.motion.frame_numbers[trace.motion.usable]
         video = (trace.folder / VIDEO_FILE).stat()
         key = [_CACHE_FORMAT, trace.fingerprint, video.st_size, video.st_mtime_ns, trace.camera]
+        key += [trace.recorded_by] if trace.recorded_by else []
         name = hashlib.sha256(msgspec.json.encode(key) + numbers.tobytes()).hexdigest()[:32]
         shape = (len(numbers), *Margins.around(trace.camera).image_shape)
         return cls(trace, numbers, shape, cache_folder("frames") / f"{name}{SUFFIX}")

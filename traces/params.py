@@ -114,6 +114,7 @@ def read_params(path: Path) -> tuple[Camera, Vehicle]:
             steering_lag=body.number("steering lag", 0.0),
             max_lateral_acceleration=body.number("max lateral acceleration", 0.0) or None,
             max_lateral_jerk=body.number("max lateral jerk", 0.0) or None,
+            slowest_speed=body.number("slowest speed", 0.0) or None,
         )
     except ValueError as problem:
         raise TraceError(f"{path}: {problem}. Correct that property.") from None
@@ -165,6 +166,7 @@ def write_params(path: Path, camera: Camera, vehicle: Vehicle) -> None:
         (body, "Steering lag", (vehicle.steering_lag,)),
         (body, "Max lateral acceleration", (vehicle.max_lateral_acceleration or 0,)),
         (body, "Max lateral jerk", (vehicle.max_lateral_jerk or 0,)),
+        (body, "Slowest speed", (vehicle.slowest_speed or 0,)),
         (lens, "Quaternion", _quaternion(camera)),
         (lens, "Position", (0, camera.mount_height, 0)),
         *(

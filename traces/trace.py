@@ -5,11 +5,10 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from ..runtime.arrays import Floats, Indices, Mask
@@ -17,6 +16,7 @@ from ..runtime.camera import Camera, Vehicle
 from ..runtime.errors import TraceError
 from .avi import picture_numbers, read_stamps
 from .params import CAMERA_NAME, read_params
+from .reaiming import unbridgeable
 from .tables import parse_number, read_rows, read_series
 
 PARAMS_FILE = "params.xml"
@@ -67,32 +67,18 @@ class Trace:
     vehicle: Vehicle
     motion: Motion
     fingerprint: str  # the same wherever the trace is copied
+    recorded_by: Camera | None = None  # if it was mounted otherwise than `camera`
 
     def seen_by(self, camera: Camera) -> "Trace":
-        """This trace as a model's camera crops it. In all else the two cameras must be the same."""
-        if differences := [
-            name for name in camera.differences(self.camera) if name != "region_of_interest"
-        ]:
+        """This trace as a model's camera sees it: the same one, with its own crop and mounting."""
+        own = self.recorded_by or self.camera
+        if differences := unbridgeable(own, camera):
             raise TraceError(
                 f"The camera of {self.folder} differs from the model's in {', '.join(differences)}. "
-                "Use traces from the camera that the model was trained for."
+                "One model has one camera: use traces from one rig."
             )
-        return replace(self, camera=camera)
-
-
-def on_one_vehicle(traces: Sequence[Trace]) -> list[Trace]:
-    """With the vehicle that they share. One that names no steering units takes the others'."""
-    first = next((trace for trace in traces if trace.vehicle.steering_gain), traces[0])
-    unnamed = msgspec.structs.replace(
-        first.vehicle, steering_gain=None, steering_centre=0.0, steering_measures="angle"
-    )
-    for trace in traces:
-        if trace.vehicle not in (first.vehicle, unnamed):
-            raise TraceError(
-                f"{first.folder} and {trace.folder} describe different vehicles, or steering units. "
-                "Put the VEHICLE that the model will steer in every params.xml."
-            )
-    return [replace(trace, vehicle=first.vehicle) for trace in traces]
+        remounted = set(camera.differences(own)) - {"region_of_interest"}
+        return replace(self, camera=camera, recorded_by=own if remounted else None)
 
 
 def video_of(fingerprint: str) -> str:
@@ -152,7 +138,8 @@ def read_trace(folder: Path) -> Trace:
                 "add the file, or leave this folder out."
             )
     camera, vehicle = read_params(folder / PARAMS_FILE)
-    motion = _without_dropped(read_motion(folder, vehicle.scale), folder / VIDEO_FILE)
+    pace = vehicle.slowest_speed / MIN_SPEED if vehicle.slowest_speed else vehicle.scale
+    motion = _without_dropped(read_motion(folder, pace), folder / VIDEO_FILE)
     with (folder / VIDEO_FILE).open("rb") as file:
         # Its start and its size are enough to tell videos apart, without reading hours of them.
         video = file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode()
@@ -171,7 +158,8 @@ def _without_dropped(motion: Motion, video: Path) -> Motion:
     return kept
 
 
-def read_motion(folder: Path, scale: float = 1.0) -> Motion:
+def read_motion(folder: Path, pace: float = 1.0) -> Motion:
+    """`pace` is the vehicle's speed as a share of a road car's."""
     times, numbers = read_series(folder / FRAMES_FILE, FRAME_COLUMNS, "frame_num")
     if numbers[0] < 0 or np.any(numbers % 1) or np.any(np.diff(numbers) <= 0):
         raise TraceError(
@@ -187,7 +175,7 @@ def read_motion(folder: Path, scale: float = 1.0) -> Motion:
             f"can do. Give {IMU_FILE} in rad/s and {SPEED_FILE} in m/s."
         )
     curvatures = yaw_rates / np.maximum(imu_speeds, 1e-10)
-    plausible = np.abs(curvatures) < MAX_CURVATURE / scale
+    plausible = np.abs(curvatures) < MAX_CURVATURE / pace
     frame_speeds = np.interp(times, speed_times, speeds)
 
     usable = np.ones(len(times), bool)
@@ -198,8 +186,8 @@ def read_motion(folder: Path, scale: float = 1.0) -> Motion:
         ),
         (covered(times, imu_times), f"{IMU_FILE} covers none of the frames' times. Use one clock"),
         (
-            frame_speeds > MIN_SPEED * scale,
-            f"the car never exceeds {MIN_SPEED * scale:g} m/s. Give {SPEED_FILE} in m/s",
+            frame_speeds > MIN_SPEED * pace,
+            f"the car never exceeds {MIN_SPEED * pace:g} m/s. Give {SPEED_FILE} in m/s",
         ),
         (
             covered(times, imu_times[plausible]),
@@ -214,7 +202,7 @@ def read_motion(folder: Path, scale: float = 1.0) -> Motion:
         if not usable.any():
             raise TraceError(f"{folder}: {problem}, or leave this trace out.")
     for name, sample_times in ((SPEED_FILE, speed_times), (IMU_FILE, imu_times)):
-        if lost := int(np.sum(~covered(times, sample_times))):
+        if lost := int(np.sum(~covered(times, sample_times) & ~np.isin(times, sample_times))):
             _log.warning(
                 "%s does not cover %d of %d frames, which are left out",
                 folder / name,

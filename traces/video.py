@@ -1,18 +1,17 @@
 """Decoding a trace's video."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
 
 from ..runtime.arrays import Indices, Pixels
 from ..runtime.errors import FrameError, TraceError
-from ..runtime.preprocess import check_frame_size
+from ..runtime.preprocess import check_frame_size, shrink
 from .avi import picture_numbers, read_stamps
 from .containers import open_video
+from .reaiming import reaimed
 from .trace import FRAMES_FILE, PARAMS_FILE, VIDEO_FILE, Trace
 
 
@@ -32,6 +31,21 @@ def check_video_whole(trace: Trace) -> None:
 
 def read_frames(trace: Trace, numbers: Indices) -> Iterator[Pixels]:
     """The RGB frames with these rising numbers. For a dropped one, the picture that stood before."""
+    converter = av.video.reformatter.VideoReformatter()
+    frames = (
+        converter.reformat(frame, format="rgb24").to_ndarray() for frame in _decoded(trace, numbers)
+    )
+    return reaimed(frames, trace.recorded_by, trace.camera) if trace.recorded_by else frames
+
+
+def read_greys(trace: Trace, numbers: Indices, size: tuple[int, int]) -> Iterator[Pixels]:
+    """The same in grey, as they were recorded, shrunk to `size`."""
+    converter = av.video.reformatter.VideoReformatter()
+    for frame in _decoded(trace, numbers):
+        yield shrink(converter.reformat(frame, format="gray").to_ndarray(), *size)
+
+
+def _decoded(trace: Trace, numbers: Indices) -> Iterator[av.VideoFrame]:
     path, motion = trace.folder / VIDEO_FILE, trace.motion
     stamps, delay = read_stamps(path)
     held = picture_numbers(stamps, delay, motion.frame_numbers, motion.times)
@@ -42,9 +56,9 @@ def read_frames(trace: Trace, numbers: Indices) -> Iterator[Pixels]:
         )
     wanted, delivered = np.maximum(np.searchsorted(held, numbers, side="right") - 1, 0), 0
     with open_video(path) as container:
-        converter = av.video.reformatter.VideoReformatter()
-        place = -1
-        packets = container.demux(video=0) if delay else _from_key_frame(container, int(wanted[0]))
+        place, packets = -1, container.demux(video=0)
+        if not delay:
+            packets = _from_key_frames(packets, lambda: int(wanted[delivered]))
         for frame in (frame for packet in packets for frame in packet.decode()):
             # By timestamp, since a decoder may pass over a packet. The last pictures have none.
             place = place + 1 if frame.dts is None else int(stamps.searchsorted(frame.dts)) - delay
@@ -52,7 +66,7 @@ def read_frames(trace: Trace, numbers: Indices) -> Iterator[Pixels]:
                 break
             while place >= wanted[delivered]:
                 _check_size(trace, frame.width, frame.height)
-                yield converter.reformat(frame, format="rgb24").to_ndarray()
+                yield frame
                 delivered += 1
                 if delivered == len(wanted):
                     return
@@ -69,11 +83,15 @@ def _check_size(trace: Trace, width: int, height: int) -> None:
         ) from None
 
 
-def _from_key_frame(container: InputContainer, wanted: int) -> Iterator["av.Packet[Any]"]:
-    """The packets from the last key frame up to the packet `wanted` on."""
-    packets, kept = container.demux(video=0), list["av.Packet[Any]"]()
-    for packet in itertools.islice(packets, wanted + 1):
+def _from_key_frames(
+    packets: Iterator["av.Packet[Any]"], next_wanted: Callable[[], int]
+) -> Iterator["av.Packet[Any]"]:
+    """Each wanted packet, and those before it back to a key frame."""
+    waiting = list["av.Packet[Any]"]()
+    for place, packet in enumerate(packets):
         if packet.is_keyframe:
-            kept = []
-        kept.append(packet)
-    return itertools.chain(kept, packets)
+            waiting.clear()
+        waiting.append(packet)
+        if place >= next_wanted() or not packet.size:  # the empty one flushes the decoder
+            yield from waiting
+            waiting.clear()

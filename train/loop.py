@@ -15,7 +15,7 @@ from ..runtime.progress import Progress, silent
 from ..sim_bridge.repeats import distinct_road
 from ..sim_bridge.road import Road
 from ..traces import Places, find_traces
-from ..traces.trace import on_one_vehicle
+from ..traces.rigs import on_one_rig
 from .curves import PICTURE_FILE, LossBoard, write_curves
 from .device_views import DeviceViews
 from .machine import tuned_for_training
@@ -64,7 +64,7 @@ def train(
     if (Path(out) / SETTINGS_FILE).exists():
         recipe = recipe.as_begun(Run.open(out).settings.recipe)
     # Sorted, so that neither the order of the arguments nor the folders' names change the result.
-    found = on_one_vehicle(sorted(find_traces(traces), key=lambda trace: trace.fingerprint))
+    found = on_one_rig(sorted(find_traces(traces), key=lambda trace: trace.fingerprint))
     whole = distinct_road(found, progress)
     training, validation = split_road(whole)
     road = Road(found, training)

@@ -16,7 +16,8 @@ from ..runtime.jobs import claimed_job
 from ..runtime.manifest import Stretch, Teacher
 from ..runtime.storage import checksum, read_document, staged_file, write_document
 from ..traces import Places, Trace, find_traces
-from ..traces.trace import PARAMS_FILE, on_one_vehicle
+from ..traces.rigs import on_one_rig
+from ..traces.trace import PARAMS_FILE
 from .models import SteeringNetwork, find_architecture
 from .recipe import Recipe
 
@@ -92,7 +93,7 @@ class Run:
                     f"{self.folder} was trained on {path}, which has moved or changed. "
                     "Say where its traces are now with --traces."
                 )
-        traces = on_one_vehicle([by_fingerprint[fingerprint] for fingerprint in expected])
+        traces = on_one_rig([by_fingerprint[fingerprint] for fingerprint in expected])
         for trace in traces:
             if (trace.camera, trace.vehicle.body) != (self.settings.camera, self.settings.vehicle):
                 raise TraceError(

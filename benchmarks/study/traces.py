@@ -12,9 +12,10 @@ from ...runtime.storage import digest_of
 from ...sim_bridge import EpisodeRules, Road, seeded_starts
 from ...sim_bridge.repeats import landmarks_of, showing
 from ...traces import Trace, find_traces
+from ...traces.rigs import on_one_rig
 from ...traces.roads.conditions import CONDITIONS
 from ...traces.roads.generate import generate, plan_drives
-from ...traces.trace import PARAMS_FILE, on_one_vehicle, video_of
+from ...traces.trace import PARAMS_FILE, video_of
 from ...train.split import split_road
 from ..demo import TRAINED_IN
 from .protocol import Roads
@@ -55,7 +56,7 @@ class StudyTraces:
         known = [*CONDITIONS, *test]
         order = sorted(test, key=lambda name: (name not in training, known.index(name)))
         drives = cls(training, {name: test[name] for name in order})
-        road = Road(on_one_vehicle(drives.training_traces))
+        road = Road(on_one_rig(drives.training_traces))
         split_road(road)
         used = {video_of(trace.fingerprint): trace for trace in road.traces}
         for traces in test.values():
@@ -82,7 +83,7 @@ class StudyTraces:
 
     def check_tests_unseen(self, progress: Progress) -> None:
         """By their pictures, which finds a training drive that was imported again."""
-        training = Road(self.training_traces)
+        training = Road(on_one_rig(self.training_traces))
         landmarks = landmarks_of(training, progress)
         for traces in self.test.values():
             road = Road([trace.seen_by(training.camera) for trace in traces])

@@ -72,6 +72,11 @@ class VistaSimulator(RoadSimulator):
         if setup.exact:
             raise SettingError("VISTA only warps recorded frames. Leave out --exact or --sim.")
         road = road_for(setup)
+        if remounted := [trace.folder for trace in road.traces if trace.recorded_by]:
+            raise TraceError(
+                f"The camera of {remounted[0]} is mounted otherwise than the model's, which VISTA "
+                "cannot allow for. Leave out --sim."
+            )
         setup.progress("Starting VISTA", 0, 1)
         started = cls(road, setup.episodes)
         setup.progress("Starting VISTA", 1, 1)

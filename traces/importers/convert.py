@@ -2,7 +2,7 @@
 
 import array
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -14,18 +14,23 @@ from ...runtime.arrays import Floats, Pixels
 from ...runtime.errors import SettingError, TraceError
 from ...runtime.progress import Progress, silent
 from ...runtime.storage import check_replaceable, staged_folder
-from ..motion_check import MotionCheck, check_motion
 from ..params import write_params
+from ..picture_motion.check import MotionCheck
 from ..trace import MAX_CORNERING, MAX_GAP, MIN_SPEED, PARAMS_FILE, read_trace
 from ..writer import write_tables, write_video
 from . import donkeycar, ros, sully_chen, udacity_simulator, with_table
+from .findings import Finding
 from .log import NO_IMAGE, Log
-from .mounting import camera_for
+from .measuring import Measurement
+from .mounting import camera_for, with_region
 from .options import SPEED_UNITS, Facts, ImportOptions, flag
+from .series import Series
 from .steering import Steering
+from .steering_fit import Source
 
 FORMATS = (ros, donkeycar, udacity_simulator, sully_chen, with_table)  # the least particular last
 _TABLE_OPTIONS = ("video_start", "time_units", "first_frame", "camera_name")
+_USUAL_SPEED = 10.0  # m/s for a road car, until the picture has told it
 _AHEAD = 8  # frames that are decoded while the ones before are encoded
 _Frame = tuple[float, Pixels]
 
@@ -39,7 +44,9 @@ class Imported(msgspec.Struct, frozen=True, kw_only=True):
     skipped: dict[str, int]
     assumed: dict[str, object]  # by the option that would change it
     notes: list[str]
-    check: MotionCheck
+    check: MotionCheck  # of the log as it came, with the faults that remain
+    turning: Source  # where the trace's comes from
+    measured: dict[str, Finding]
 
 
 def read_log(source: Path, options: ImportOptions) -> Log:
@@ -82,27 +89,26 @@ def import_log(
         raise TraceError(_no_frames(source, log))
     height, width = first[0][1].shape[:2]
 
-    logged = log.steering
-    assert logged is not None
     facts = Facts(options, log.preset, log.lacking)
-    steering = Steering(facts)
+    steering = Steering(facts, logged=log.steering is not None)
+    scale = steering.vehicle.scale
     logged_speed = None if options.speed else log.speed
     if logged_speed:
         speed = SPEED_UNITS.get(facts.need("speed_units", "|".join(SPEED_UNITS)), 1.0)
     else:
-        speed = facts.need("speed", "M/S: the usual speed; or its column, with --speed-column")
-    camera = camera_for(width, height, log.intrinsics, facts, steering.vehicle.scale)
+        meaning = "M/S: the usual speed; or its column, with --speed-column"
+        speed = facts.want("speed", meaning, _USUAL_SPEED * scale)
+    camera = camera_for(width, height, log.intrinsics, facts)
     facts.check(source)
     assert camera is not None
+    if options.horizon is not None:
+        with_region(camera, facts, scale)  # so that a slip shows before the long wait
 
-    def motion(times: Floats) -> tuple[Floats, Floats]:
+    def speeds_at(times: Floats) -> Floats:
         speeds = speed * (logged_speed.at(times) if logged_speed else np.ones(len(times)))
-        if log.moving is not None:
-            speeds *= log.moving.at(times) > 0.5
-        values = logged.at(times + options.steering_delay_ms / 1000)
-        return speeds, steering.yaw_rates(values, speeds)
+        return np.asarray(speeds if log.moving is None else speeds * (log.moving.at(times) > 0.5))
 
-    _check_plausible(*motion(logged.times), steering.vehicle.scale)
+    _check_plausible(log, speeds_at, steering)
     with staged_folder(out) as folder:
         kept = array.array("d")
 
@@ -118,17 +124,12 @@ def import_log(
                 f"{source} has under {1 / MAX_GAP:g} frames a second, which is too few to "
                 "drive by. Check --rate and --time-units."
             )
-        write_tables(folder, times, *motion(times))
-        write_params(folder / PARAMS_FILE, camera, steering.vehicle)
+        car = Measurement(log, facts, steering, camera, times, speeds_at(times))
+        car.measure(folder, source, progress)
+        facts.check_settled(source)
+        write_tables(folder, times, car.speeds, car.yaw_rates)
+        write_params(folder / PARAMS_FILE, with_region(car.camera, facts, scale), car.vehicle)
         trace = read_trace(folder)
-        check = check_motion(trace, progress)
-        if check.flipped and not options.force:
-            other = "right" if facts.get("positive") == "left" else "left"
-            raise TraceError(
-                f"The picture in {source} turns against the steering (correlation {check.correlation:.2f}). "
-                f"Give --positive {other}, or --force to keep the sign. If the picture is "
-                "upside down or mirrored, mend that instead."
-            )
     segments = trace.motion.segments()
     return Imported(
         format=log.format,
@@ -139,7 +140,9 @@ def import_log(
         skipped=dict(+log.skipped),
         assumed=facts.assumed,
         notes=log.notes,
-        check=check,
+        check=car.check,
+        turning=car.turning,
+        measured=car.findings,
     )
 
 
@@ -186,7 +189,10 @@ def _no_frames(source: Path, log: Log) -> str:
     )
 
 
-def _check_plausible(speeds: Floats, yaw_rates: Floats, scale: float) -> None:
+def _check_plausible(log: Log, speeds_at: Callable[[Floats], Floats], steering: Steering) -> None:
+    logged, scale = log.steering or Series(np.zeros(2), np.zeros(2)), steering.vehicle.scale
+    speeds = speeds_at(logged.times)
+    yaw_rates = steering.yaw_rates(logged.values, speeds)
     if np.sum(speeds > MIN_SPEED * scale) < 2:
         raise SettingError(
             f"The car never exceeds {MIN_SPEED * scale:g} m/s, and slower frames are not used. Check "

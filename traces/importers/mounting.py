@@ -14,15 +14,17 @@ from .options import Facts
 
 # What the proposed region shows, for a road car.
 NEAREST, FURTHEST = 3.2, 80.0  # m
+NEAREST_SMALL = 1.8  # m; a small car's bends are tighter for its size, and it has no bonnet
 HALF_ANGLE = math.radians(42)
 MAX_WIDTH = 0.75  # of the frame; views from off the path need the rest
 LOWEST_ROW = 0.85  # of the frame; below it there is often a bonnet
 
 
-def camera_for(
-    width: int, height: int, found: Intrinsics | None, facts: Facts, scale: float
-) -> Camera | None:
-    """None if `facts` lacks something. The user's options come first, then files, then the preset."""
+def camera_for(width: int, height: int, found: Intrinsics | None, facts: Facts) -> Camera | None:
+    """None if `facts` lacks something. The user's options come first, then files, then the preset.
+
+    Where none of them gives a region, it is the whole frame until `with_region` chooses.
+    """
     options, rig = facts.options, None
     if options.calibration and is_params(options.calibration):
         rig = read_params(Path(options.calibration))[0]
@@ -41,10 +43,13 @@ def camera_for(
         mounting["mount_height"] = facts.need("camera_height", "METRES: above the road")
     horizon = None
     if options.horizon is not None or not rig:
-        horizon = facts.need(
-            "horizon", "SHARE: how far down the frame the horizon lies; 0.5 for a level camera"
-        )
-    if not (found or fov) or mounting["mount_height"] is None or (horizon is None and not rig):
+        meaning = "SHARE: how far down the frame the horizon lies; 0.5 for a level camera"
+        horizon = facts.want("horizon", meaning, 0.5)
+    if options.camera_yaw is not None:
+        if not abs(options.camera_yaw) <= 45:
+            raise SettingError("--camera-yaw is in degrees, from -45 to 45.")
+        mounting["yaw"] = round(math.radians(options.camera_yaw), 6)
+    if not (found or fov) or mounting["mount_height"] is None:
         return None
     if fov is not None:
         if not fov < 170:
@@ -76,13 +81,21 @@ def camera_for(
             )
         )
     else:
-        region = propose_region(camera, scale)
-        facts.assumed["--roi"] = " ".join(map(str, msgspec.structs.astuple(region)))
+        return camera
+    return msgspec.structs.replace(camera, region_of_interest=region)
+
+
+def with_region(camera: Camera, facts: Facts, scale: float) -> Camera:
+    if facts.options.roi or is_params(facts.options.calibration):
+        return camera
+    region = propose_region(camera, scale)
+    facts.assumed["--roi"] = " ".join(map(str, msgspec.structs.astuple(region)))
     return msgspec.structs.replace(camera, region_of_interest=region)
 
 
 def propose_region(camera: Camera, scale: float) -> Region:
-    (middle, top), (_, bottom) = camera.project(scale * np.array([FURTHEST, NEAREST]), np.zeros(2))
+    nearest = NEAREST if scale >= 1 else NEAREST_SMALL
+    (middle, top), (_, bottom) = camera.project(scale * np.array([FURTHEST, nearest]), np.zeros(2))
     top, bottom = max(0, round(top)), round(min(bottom, LOWEST_ROW * camera.height))
     if bottom - top < camera.height / 10:
         raise SettingError(

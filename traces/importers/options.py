@@ -28,12 +28,12 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     units: SteeringUnits | None = None
     positive: Literal["left", "right"] | None = None
-    steering_centre: float = 0.0  # the value for straight ahead
+    steering_centre: float | None = None  # the value for straight ahead
     speed: float | None = None  # m/s, throughout
     speed_units: Literal["m/s", "km/h", "mph"] | None = None
     rate: float | None = None  # Hz, in place of the log's times
     time_units: Literal["s", "ms", "us", "ns"] | None = None
-    steering_delay_ms: float = 0.0  # how late the log's steering is
+    steering_delay_ms: float | None = None  # how late the log's steering is
     force: bool = False  # keep a sign that the picture contradicts
 
     wheelbase: float | None = None
@@ -45,6 +45,7 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
     fov: float | None = None  # degrees, across
     camera_height: float | None = None
     horizon: float | None = None  # its row, as a share of the frame's height
+    camera_yaw: float | None = None  # degrees to the left of the direction of travel
     roi: tuple[int, int, int, int] | None = None  # top, left, bottom, right
 
     csv: str | Path | None = None
@@ -83,6 +84,7 @@ class Facts:
         self.options, self.preset = options, preset
         self.assumed: dict[str, object] = {}
         self._lacking = [f"  {each}" for each in lacking]
+        self._open: dict[str, str] = {}  # what the picture may yet tell
 
     def get(self, name: str, usual: object = None) -> Any:
         if (given := getattr(self.options, name)) is not None:
@@ -98,8 +100,27 @@ class Facts:
             self._lacking.append(f"  {flag(name)} {meaning}")
         return value
 
+    def want(self, name: str, meaning: str, stand_in: float) -> Any:
+        """Like `need`, for what the picture may tell."""
+        if (value := self.get(name)) is None:
+            self._open[name] = f"  {flag(name)} {meaning}"
+        return stand_in if value is None else value
+
+    def is_open(self, name: str) -> bool:
+        return name in self._open
+
+    def settle(self, name: str) -> None:
+        """The picture has told it."""
+        self._open.pop(name, None)
+        self.assumed.pop(flag(name), None)
+
     def check(self, source: Path) -> None:
         if self._lacking:
-            raise SettingError(
-                "\n".join([f"{source} does not say all that is needed. Add:", *self._lacking])
-            )
+            wanted = [f"{each} (or leave it to the picture)" for each in self._open.values()]
+            heading = f"{source} does not say all that is needed. Add:"
+            raise SettingError("\n".join([heading, *self._lacking, *wanted]))
+
+    def check_settled(self, source: Path) -> None:
+        if self._open:
+            heading = f"Neither {source} nor its picture says all that is needed. Add:"
+            raise SettingError("\n".join([heading, *self._open.values()]))

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import msgspec
 import numpy as np
@@ -16,17 +16,23 @@ from .calibration import is_params
 from .options import Facts
 
 _SMALL_WHEELBASE = 1.5  # m; no road car's is shorter
+_USUAL_LOCK = 25.0  # degrees
 _STRAIGHTER_THAN = math.radians(70)  # at the road wheels
 
 
 class Steering:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, *, logged: bool = True) -> None:
         """Whatever `facts` lacks is stood in for, until its `check` asks for it."""
-        units = facts.need("units", f"{'|'.join(get_args(SteeringUnits))}: of the steering")
+        options = facts.options
+        units = None
+        positive: Literal["left", "right"] = "left"
+        if logged or options.units:
+            units = facts.need("units", f"{'|'.join(get_args(SteeringUnits))}: of the steering")
+            positive = facts.need("positive", "left|right: where positive steering turns")
         self._units: SteeringUnits = units or "curvature"
-        positive = facts.need("positive", "left|right: where positive steering turns")
         usual, calibration = Vehicle(), facts.options.calibration
-        if calibration and is_params(calibration):
+        self.from_rig = is_params(calibration)
+        if calibration and self.from_rig:
             usual = read_params(Path(calibration))[1]
             lock = usual.full_lock and math.degrees(usual.full_lock)
             facts.preset = msgspec.structs.replace(
@@ -52,9 +58,8 @@ class Steering:
         else:
             ratio = facts.get("steering_ratio", usual.steering_ratio)
         if self._units == "normalised":
-            lock = (
-                facts.need("full_lock", "DEGREES: the road wheels' angle at a steering of 1") or 1.0
-            )
+            meaning = "DEGREES: the road wheels' angle at a steering of 1"
+            lock = facts.want("full_lock", meaning, _USUAL_LOCK)
         else:
             lock = facts.get("full_lock")
 
@@ -65,7 +70,21 @@ class Steering:
             scale=scale,
             full_lock=lock and math.radians(lock),
         )
-        self.vehicle = steered_in(body, self._units, positive, centre=facts.options.steering_centre)
+        centre = options.steering_centre or 0.0
+        self.vehicle = steered_in(body, self._units, positive, centre=centre) if units else body
+
+        # What the picture may change, and by which option the user has settled the rest.
+        self.unknown_lock = facts.is_open("full_lock")
+        self.lock_is_travel = self._units == "normalised" and not options.full_lock
+        self.guessed_wheelbase = is_angle(self._units) and not (options.wheelbase or self.from_rig)
+        self.expected_delay = body.steering_delay + body.steering_lag
+        self.given = {"delay": "--calibration"} if self.expected_delay else {}
+        if options.steering_delay_ms is not None:
+            self.expected_delay, self.given["delay"] = 0.0, "--steering-delay-ms"
+        if options.steering_centre is not None:
+            self.given["centre"] = "--steering-centre"
+        if options.full_lock and self._units == "normalised":
+            self.given["gain"] = "--full-lock"
 
     def yaw_rates(self, values: Floats, speeds: Floats) -> Floats:
         """In rad/s, positive left."""

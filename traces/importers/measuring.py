@@ -1,0 +1,158 @@
+"""Measuring the car from its picture, and choosing what to believe where that and the log differ."""
+
+import dataclasses
+import math
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ...runtime.arrays import Floats
+from ...runtime.camera import Camera, Vehicle
+from ...runtime.errors import TraceError
+from ...runtime.progress import Progress
+from ..picture_motion import aim as aiming
+from ..picture_motion.check import MotionCheck, judge
+from ..picture_motion.estimates import UNKNOWN, Estimate
+from ..picture_motion.ground import see_speed
+from ..picture_motion.turning import SeenTurning, see_turning
+from ..trace import MIN_SPEED, Motion, Trace
+from .findings import Finding, finding, weigh
+from .log import Log
+from .options import Facts
+from .speeds import filled, usual_speed
+from .steering import Steering
+from .steering_fit import Source, fit_steering, fit_timing, timing_of_commands, with_picture
+
+_SPEED_TOLERANCE = 0.25  # a share; it rests on a height and a lens that are seldom better known
+_LONGEST_BLINDNESS = 0.25  # s on either side of a frame, in a video alone
+
+
+@dataclasses.dataclass
+class Measurement:
+    """It begins as the log and the options have it, and each step corrects what the picture shows."""
+
+    log: Log
+    facts: Facts
+    steering: Steering
+    camera: Camera
+    times: Floats
+    speeds: Floats
+    vehicle: Vehicle = dataclasses.field(init=False)
+    yaw_rates: Floats = dataclasses.field(init=False)
+    turning: Source = "log"
+    check: MotionCheck = dataclasses.field(default_factory=MotionCheck)
+    findings: dict[str, Finding] = dataclasses.field(default_factory=dict)
+
+    def measure(self, folder: Path, source: Path, progress: Progress) -> None:
+        """`folder` holds the trace's video."""
+        self.vehicle, count = self.steering.vehicle, len(self.times)
+        usable = self.speeds > MIN_SPEED * self.vehicle.scale
+        motion = Motion(np.arange(count), self.times, self.speeds, np.zeros(count), usable)
+        trace = Trace(folder, self.camera, self.vehicle, motion, "")
+        aim = aiming.find_aim(trace, progress)
+        trace = dataclasses.replace(trace, camera=aiming.aimed(self.camera, aim))
+        self._take_aim(aim, trace.camera)
+        seen = see_turning(trace, progress)
+        if self.log.speed is None:
+            self._take_speed(trace, seen, progress)
+            seen = seen.while_moving(self.speeds > 0)
+        if self.log.steering is None:
+            self._take_turning_alone(seen, source)
+        else:
+            late = (self.facts.options.steering_delay_ms or 0.0) / 1000
+            self._take_turning(self.log.steering.at(self.times + late), seen, source)
+        horizon = self.findings["horizon"]
+        if horizon.outcome != "unclear":
+            self.check = msgspec.structs.replace(self.check, horizon=horizon.value)
+
+    def _take_aim(self, aim: aiming.Aim, seen_from: Camera) -> None:
+        options, camera = self.facts.options, self.camera
+        rig = "--calibration" if self.steering.from_rig else ""
+        horizon_option = "--horizon" if options.horizon is not None else rig
+        yaw_option = "--camera-yaw" if options.camera_yaw is not None else rig
+        stated = None if self.facts.is_open("horizon") else camera.pitch
+        pitch = weigh(aim.pitch, stated, aiming.TOLERANCE, given=bool(horizon_option))
+        yaw = weigh(aim.yaw, camera.yaw, aiming.TOLERANCE, given=bool(yaw_option))
+        if pitch == "applied":
+            camera = msgspec.structs.replace(camera, pitch=round(aim.pitch.value, 6))
+            self.facts.settle("horizon")
+        if yaw == "applied":
+            camera = msgspec.structs.replace(camera, yaw=round(aim.yaw.value, 6))
+        self.camera = camera
+        horizon = Estimate(seen_from.horizon_share(), aim.pitch.margin * camera.fy / camera.height)
+        self.findings["horizon"] = finding(pitch, horizon, option=horizon_option or "--horizon")
+        self.findings["camera yaw"] = finding(
+            yaw, Estimate(*map(math.degrees, aim.yaw)), "°", yaw_option or "--camera-yaw"
+        )
+
+    def _take_speed(self, trace: Trace, seen: SeenTurning, progress: Progress) -> None:
+        given = self.facts.options.speed
+        ground = None if self.facts.is_open("horizon") else see_speed(trace, seen, progress)
+        if ground is None:
+            self.findings["speed"] = finding("unclear", UNKNOWN, "m/s", "--speed")
+            return
+        usual, throttle = usual_speed(ground), self.log.throttle
+        outcome = weigh(usual, given, 2 * _SPEED_TOLERANCE * usual.value, given=bool(given))
+        self.findings["speed"] = finding(outcome, usual, "m/s", "--speed")
+        speeds, by_throttle = filled(ground, throttle.at(self.times) if throttle else None)
+        if outcome != "applied":
+            self.speeds = self.speeds * (speeds > 0)
+            return
+        self.speeds = speeds * (self.speeds > 0)
+        self.facts.settle("speed")
+        self.log.notes.append(
+            f"The road's motion gave the speed for {ground.share:.0%} of the time"
+            f"{', and the throttle for the rest' if by_throttle else ''}. It is in proportion to "
+            "the camera's height, and rests on its field of view."
+        )
+        if usual.value < 2 * MIN_SPEED * self.vehicle.scale:
+            slow = msgspec.structs.replace(self.vehicle, slowest_speed=round(usual.value / 4, 4))
+            self.vehicle = self.steering.vehicle = slow
+
+    def _take_turning_alone(self, seen: SeenTurning, source: Path) -> None:
+        if seen.objection:
+            raise TraceError(
+                f"{source} has no table of steering, and its picture does not show the turning: "
+                f"{seen.objection}. Add a CSV, or check --horizon."
+            )
+        followed = seen.mean_rates(seen.steps, _LONGEST_BLINDNESS, doubt=1.0)
+        self.speeds = self.speeds * (followed > 0.3)
+        self.yaw_rates, self.turning = seen.mean_rates(seen.turns), "picture"
+
+    def _take_turning(self, values: Floats, seen: SeenTurning, source: Path) -> None:
+        steering, commands = self.steering, self.log.commands
+        self.yaw_rates = steering.yaw_rates(values, self.speeds)
+        self.check = check = judge(self.yaw_rates, seen)
+        if check.flipped:
+            _refuse_unless_forced(check, self.facts, source)
+        elif check.faults and (self.log.measured or check.scale is None):
+            self.log.notes += check.faults
+            self.yaw_rates, self.turning = with_picture(0 * values, seen), "picture"
+        elif check.scale is not None and not self.log.measured:
+            fit = fit_steering(steering, values, self.speeds, seen, 1 / check.scale)
+            self.vehicle, self.yaw_rates, self.turning, found, _ = fit
+            self.findings |= found
+            if found["steering gain"].outcome == "applied":
+                self.facts.settle("wheelbase" if fit.by_wheelbase else "full_lock")
+        elif check.scale is None:
+            reason = seen.objection or "it turns too little"
+            self.log.notes.append(f"The picture cannot check the steering: {reason}.")
+        if not check.flipped:
+            self.check = msgspec.structs.replace(check, faults=[])
+        if commands is not None:
+            response = timing_of_commands(
+                commands.at(self.times), self.speeds, self.yaw_rates, seen.steps
+            )
+            self.vehicle, found, _ = fit_timing(self.vehicle, response, steering)
+            self.findings |= found
+
+
+def _refuse_unless_forced(check: MotionCheck, facts: Facts, source: Path) -> None:
+    if not facts.options.force:
+        other = "right" if facts.get("positive") == "left" else "left"
+        raise TraceError(
+            f"The picture in {source} turns against the steering (correlation {check.correlation:.2f}). "
+            f"Give --positive {other}, or --force to keep the sign. If the picture is "
+            "upside down or mirrored, mend that instead."
+        )

@@ -1,0 +1,103 @@
+"""A trace's turning against its picture's: the faults that silently ruin training."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from ...runtime.arrays import Floats
+from ...runtime.progress import Progress, silent
+from ..trace import Trace
+from .aim import aimed, find_aim
+from .estimates import Estimate
+from .response import Response, fit_response
+from .turning import SeenTurning, see_turning
+
+WINDOWS, WINDOW_FRAMES = 10, 150  # so that a long drive costs no more than a short one
+# What a measured turning may be off by, and still be sound.
+MAX_SCALE_ERROR = 1.5  # either way
+MAX_OFFSET = 0.03  # rad/s
+MAX_DELAY = 0.1  # s, either way
+_HORIZON_MARGIN = 0.05  # rad
+FLIPPED = "The steering's sign is flipped: the picture turns the other way."
+
+
+class MotionCheck(msgspec.Struct, frozen=True, kw_only=True):
+    """The figures are None where the drive is too short, straight or featureless to give them."""
+
+    correlation: float | None = None
+    scale: float | None = None  # logged turning over the picture's
+    delay_ms: float | None = None  # of the steering, after the picture
+    horizon: float | None = None  # as a share of the frame's height
+    faults: list[str] = []
+
+    @property
+    def flipped(self) -> bool:
+        return Response(self.correlation).flipped
+
+
+def check_motion(trace: Trace, progress: Progress = silent) -> tuple[MotionCheck, SeenTurning]:
+    aim, motion = find_aim(trace, progress), trace.motion
+    camera = aimed(trace.camera, aim)
+    seen = see_turning(replace(_in_windows(trace), camera=camera), progress)
+    check = judge(motion.curvatures * motion.speeds, seen)
+    if aim.pitch.margin < _HORIZON_MARGIN:
+        check = msgspec.structs.replace(check, horizon=camera.horizon_share())
+    return check, seen
+
+
+def _in_windows(trace: Trace) -> Trace:
+    """With only those frames usable where the steering changes most."""
+    motion = trace.motion
+    parts = [
+        part
+        for segment in motion.segments()
+        for part in np.array_split(segment, -(-len(segment) // WINDOW_FRAMES))
+    ]
+    parts.sort(key=lambda part: -len(part) * float(np.var(motion.curvatures[part])))
+    usable = np.isin(np.arange(len(motion.times)), np.concatenate(parts[:WINDOWS]))
+    return replace(trace, motion=replace(motion, usable=usable))
+
+
+def judge(yaw_rates: Floats, seen: SeenTurning) -> MotionCheck:
+    if seen.objection:
+        return MotionCheck()
+    response = fit_response(
+        seen, lambda gain, offset: gain * (yaw_rates - offset), float(yaw_rates.std())
+    )
+    if response.flipped:
+        return MotionCheck(correlation=response.correlation, faults=[FLIPPED])
+    if np.isnan(response.gain.value):
+        if not seen.turns_clearly or response.correlation is None:
+            return MotionCheck()
+        how = "hardly follows it" if response.correlation else "never changes"
+        fault = (
+            f"The picture turns, and the steering {how}. Check its column or topic, and its clock."
+        )
+        return MotionCheck(correlation=response.correlation, faults=[fault])
+    gain, offset, delay = response.gain, response.offset, response.delay
+    faults = []
+    if _outside(gain, 1 / MAX_SCALE_ERROR, MAX_SCALE_ERROR):
+        faults.append(
+            f"The steering turns the car {1 / gain.value:.2g} times as fast as the picture turns."
+        )
+    if _outside(offset, -MAX_OFFSET, MAX_OFFSET):
+        faults.append(
+            f"The steering is off centre: it turns {abs(offset.value):.2f} rad/s further "
+            f"{'left' if offset.value > 0 else 'right'} than the picture."
+        )
+    if _outside(delay, -MAX_DELAY, MAX_DELAY):
+        faults.append(
+            f"The steering is {abs(delay.value) * 1000:.0f} ms "
+            f"{'early' if delay.value > 0 else 'late'} against the picture."
+        )
+    return MotionCheck(
+        correlation=response.correlation,
+        scale=1 / gain.value,
+        delay_ms=-1000 * delay.value,
+        faults=faults,
+    )
+
+
+def _outside(estimate: Estimate, low: float, high: float) -> bool:
+    return estimate.value + estimate.margin < low or estimate.value - estimate.margin > high
