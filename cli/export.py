@@ -22,8 +22,8 @@ class ExportTarget(str, enum.Enum):
     TENSORRT = "tensorrt"
 
 
-def _foreign(text: str, **options: Any) -> Any:
-    return Option(help=text, rich_help_panel="A network trained elsewhere", **options)
+def _foreign(text: str, *names: str, **options: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel="A network trained elsewhere", **options)
 
 
 def _vehicle(text: str, default: str, top: float) -> Any:
@@ -97,22 +97,35 @@ def export(
         Path | None, _foreign("Its camera and crop, as a params.xml.", metavar="FILE")
     ] = None,
     layout: Annotated[str | None, _foreign("nchw or nhwc.")] = None,
-    channels: Annotated[str | None, _foreign("rgb or bgr.")] = None,
+    channels: Annotated[
+        str | None, _foreign("rgb, bgr, grey, yuv, or yuv-swapped for RGB2YUV of a BGR picture.")
+    ] = None,
     scaling: Annotated[
         str | None, _foreign("0..255, 0..1, -1..1, -0.5..0.5, imagenet, per-image or MEAN/SPREAD.")
     ] = None,
     units: Annotated[
         str | None,
         _foreign(
-            "curvature, road-wheel-rad, road-wheel-deg, steering-wheel-rad or steering-wheel-deg."
+            "curvature, road-wheel-rad, road-wheel-deg, steering-wheel-rad, steering-wheel-deg, "
+            "normalised (1 is full lock), or logged (as in the log that --params came from)."
         ),
     ] = None,
     positive: Annotated[str | None, _foreign("left or right.")] = None,
     full_scale: Annotated[
         float | None, _foreign("How many of those units an output of 1 means.")
     ] = None,
+    steering_centre: Annotated[
+        float | None, _foreign("Its output for straight ahead, if not 0.")
+    ] = None,
     output: Annotated[
         str | None, _foreign("The steering output's name, if it has several.")
+    ] = None,
+    output_index: Annotated[
+        int | None, _foreign("The steering's place among that output's values, from 0.")
+    ] = None,
+    bins: Annotated[
+        bool | None,
+        _foreign("Those values score steerings from -1 to 1, and the best one steers.", "--bins"),
     ] = None,
     *,
     handling: Annotated["Handling", Group(handling_options)],
@@ -144,6 +157,8 @@ def export(
             if arch or run:
                 raise SettingError("--onnx takes the place of --arch and --run. Give only one.")
             missing = [f"--{name}" for name in _NEEDED_FOR_ONNX if not context.params[name]]
+            if units == "logged" and not positive:
+                missing.remove("--positive")
             if missing or not (params and traces):
                 raise SettingError(
                     f"Nothing about {onnx} is guessed. Also give {', '.join(missing)} (see --help)."

@@ -30,8 +30,11 @@ def describe_bundle(bundle: "Bundle") -> None:
         )
     folder = shlex.quote(str(bundle.folder))
     if manifest.crashes_mostly:
+        cure = "Train for longer or on more road"
+        if manifest.provenance.wrapped:
+            cure = "Check its crop and the options that describe it, --positive first"
         results.print(
-            f"Wrote {folder}, but it cannot drive. Train for longer or on more road, or watch it "
+            f"Wrote {folder}, but it cannot drive. {cure}, or watch it "
             f"crash: steerline drive {folder} --traces DIR --held-out --report report.html"
         )
     else:

@@ -108,6 +108,7 @@ def export_onnx(
             Samples(Road(found, part), named_recipe(), progress)
             for part in split_road(distinct_road(found, progress))
         )
+        network.check_not_stuck(calibration)
         network.write(assembly.folder / MODEL_FILE)
         provenance = _provenance(f"onnx:{Path(model).stem}", network.parameters, conventions)
         mismatch = str(model), "Export it in float32, for any batch size."

@@ -10,12 +10,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ..runtime.arrays import Outputs, Pixels
+from ..runtime.arrays import Floats, Outputs, Pixels
 from ..runtime.bundle import Bundle
+from ..runtime.camera import Vehicle
 from ..runtime.engines import Engine, EngineSpec
 from ..runtime.engines.open_vino import OpenVinoEngine
 from ..runtime.errors import EngineError
 from ..runtime.hardware import usable_cores
+from ..runtime.limits import Limits
 from ..runtime.manifest import Evidence, Manifest, PairedEpisodes, Precision, Variant
 from ..runtime.pacing import timed
 from ..runtime.parity import Output, OutputError, output_objection
@@ -37,7 +39,9 @@ PROBES = 256  # the first of them, which the bundle keeps
 EPISODES = 100
 MAX_EXTRA_CRASHES = 1
 MAX_OFFSET_RISE = 0.05  # m, for a road car
+MAX_SHARE_AT_FULL_LOCK = 0.9  # of the views, which lie to both sides of the path
 
+_NEARLY = 0.99  # a tanh never quite reaches its end
 _BATCH = 10
 _VIEWS_AT_ONCE = 200
 _LONG_CHECK = 30.0  # s; a quicker check is always worth running
@@ -90,6 +94,14 @@ def closed_loop_objection(paired: PairedEpisodes, scale: float = 1.0) -> str:
     if paired.offset_rise > MAX_OFFSET_RISE * scale:
         return f"its mean offset is {paired.offset_rise * 100:.1f} cm above float32's"
     return ""
+
+
+def share_at_full_lock(curvatures: Floats, vehicle: Vehicle, needed: float) -> float:
+    """The lock is the car's; or the network's own, if that is beyond what the road has `needed`."""
+    sizes = np.abs(curvatures)
+    reached = min(float(sizes.max()), Limits.of(vehicle).max_curvature)
+    lock = min(max(reached, needed), vehicle.tightest_turn)
+    return float(np.mean(sizes >= _NEARLY * lock))
 
 
 class Gate:

@@ -43,7 +43,8 @@ def joined(
         for model, prefix in ((before, "before/"), (middle, "network/"), (after, "after/"))
     )
     link = onnx.helper.make_node
-    flat = numpy_helper.from_array(np.array([-1]), "flat")
+    values_per_image = after.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+    flat = numpy_helper.from_array(np.array([-1, values_per_image]), "flat")
     nodes = [
         link("Identity", ["image"], ["before/image"]),
         *first.node,

@@ -51,6 +51,11 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     landmarks: Landmarks | None = None  # of the road that training saw
     versions: dict[str, str] = {}
 
+    @property
+    def wrapped(self) -> bool:
+        """Whether the network was trained elsewhere."""
+        return self.architecture.startswith("onnx:")
+
 
 class PairedEpisodes(msgspec.Struct, frozen=True):
     episodes: int
@@ -111,8 +116,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not self.outputs:  # format 1 does not name them
-            wrapped = self.provenance.architecture.startswith("onnx:")
-            outputs = (CURVATURE,) if wrapped else (CURVATURE, NOVELTY)
+            outputs = (CURVATURE,) if self.provenance.wrapped else (CURVATURE, NOVELTY)
             msgspec.structs.force_setattr(self, "outputs", outputs)
 
     @property

@@ -13,7 +13,9 @@ from painted import command
 from torch import nn
 
 from steerline.export import Conventions, export_onnx
+from steerline.export.colours import converted
 from steerline.export.foreign import ForeignNetwork
+from steerline.export.gate import BulkEngine, share_at_full_lock
 from steerline.runtime import SteerlineError, Vehicle
 
 VEHICLE = Vehicle(2.5, 15)
@@ -95,6 +97,91 @@ def test_another_size_layout_and_type_are_met(tmp_path, dtype, method):
     np.testing.assert_allclose(wrapped(path, layout="nhwc", scaling="0..255"), expected, atol=1)
 
 
+def pixels(folder, depth=3, kind="float"):
+    """Gives every number of an NHWC view, as one output."""
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["" : 13]>
+        pixels ({kind}[N,48,160,{depth}] x) => (float[N,{48 * 160 * depth}] y) {{
+            flat = Flatten(x)
+            y = Cast<to = 1>(flat)
+        }}"""
+    )
+    onnx.save(model, folder / "pixels.onnx")
+    return folder / "pixels.onnx"
+
+
+def predicted(path, vehicle=VEHICLE, **conventions):
+    stated = Conventions(**(PLAIN | {"layout": "nhwc"} | conventions))
+    return ForeignNetwork(path, stated, vehicle).predict(VIEWS)["curvature"]
+
+
+def in_opencv(code):
+    return np.array([cv2.cvtColor(view, code) for view in VIEWS])
+
+
+@pytest.mark.parametrize(
+    ("space", "code"), [("yuv", cv2.COLOR_RGB2YUV), ("yuv-swapped", cv2.COLOR_BGR2YUV)]
+)
+def test_yuv_is_opencvs_to_the_last_level(space, code):
+    np.testing.assert_array_equal(converted(torch.from_numpy(VIEWS), space), in_opencv(code))
+
+
+def test_one_value_of_a_yuv_input_steers_about_its_centre_on_both_engines(tmp_path):
+    v = in_opencv(cv2.COLOR_RGB2YUV)[:, 0, 7, 2].astype(float)
+    expected = -np.tan(np.radians((v - 90) / 4)) / 2.5
+    given = wrapped(
+        pixels(tmp_path, kind="uint8"),
+        layout="nhwc",
+        channels="yuv",
+        scaling="0..255",
+        output_index=7 * 3 + 2,
+        units="road-wheel-deg",
+        positive="right",
+        full_scale=0.25,
+        steering_centre=90,
+    )
+    np.testing.assert_allclose(given, expected, atol=1e-6)
+    given = BulkEngine(tmp_path / "wrapped.onnx", "float32").infer(VIEWS)["curvature"]
+    np.testing.assert_allclose(given, expected, atol=1e-6)
+
+
+def test_the_best_bin_of_a_grey_input_steers(tmp_path):
+    grey = in_opencv(cv2.COLOR_RGB2GRAY).reshape(len(VIEWS), -1)
+    given = wrapped(pixels(tmp_path, depth=1), layout="nhwc", channels="grey", bins=True)
+    np.testing.assert_allclose(given, np.linspace(-1, 1, 48 * 160)[grey.argmax(1)], atol=1e-6)
+
+
+def test_a_vehicles_own_lock_gain_and_trim_give_the_units(tmp_path):
+    path, output = pixels(tmp_path), VIEWS[:, 0, 0, 0] / 255
+    car = Vehicle(0.2, full_lock=0.4, steering_gain=-2.0, steering_centre=0.1)
+    given = predicted(path, car, output_index=0, units="normalised")
+    np.testing.assert_allclose(given, np.tan(0.4 * output) / 0.2, atol=1e-5)
+    given = predicted(path, car, output_index=0, units="logged", positive=None)
+    np.testing.assert_allclose(given, np.tan((0.1 - output) / 2) / 0.2, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("curvatures", "share"),
+    [
+        ([0.3, 0.5, -0.9, 0.1], 0.75),  # the car's limit is 0.2 1/m
+        ([0.1, 0.0999, -0.1, 0.06], 0.75),  # the network's own
+        ([0.01, 0.01, 0.01, 0.01], 0),  # a steady bend
+    ],
+)
+def test_full_lock_is_the_cars_or_the_networks_own(curvatures, share):
+    assert share_at_full_lock(np.array(curvatures), VEHICLE, needed=0.05) == share
+
+
+def test_a_network_stuck_at_full_lock_gives_no_bundle(long_trace, tmp_path):
+    around_90 = {"scaling": "-900/10", "units": "road-wheel-deg", "output_index": 0}
+    conventions = Conventions(**(PLAIN | {"layout": "nhwc"} | around_90))
+    with pytest.raises(SteerlineError, match=r"full lock in 100%.*--steering-centre"):
+        export_onnx(
+            pixels(tmp_path), conventions, long_trace / "params.xml", [long_trace], tmp_path / "b"
+        )
+    assert not (tmp_path / "b").exists()
+
+
 def test_a_one_layer_network_with_a_literal_shape_is_wrapped_with_no_int8(long_trace, tmp_path):
     model = onnx.parser.parse_model(
         """<ir_version: 8, opset_import: ["" : 13]>
@@ -122,7 +209,18 @@ def test_what_does_not_fit_is_refused(one_pixel, tmp_path):
         (one_pixel, {"units": "degrees"}, "units must be one of"),
         (one_pixel, {"scaling": "1/0"}, "scaling must be"),
         (two, {}, "--output"),
-        (two, {"output": "mean"}, r"\[1, 3\] for one image"),
+        (two, {"output": "mean"}, "3 values for one image.*--output-index"),
+        (two, {"output": "mean", "output_index": 3}, "from 0 to 2"),
+        (two, {"output": "mean", "output_index": -1}, "from 0 to 2"),
+        (two, {"output_index": 0, "bins": True}, "Leave out --output-index"),
+        (one_pixel, {"bins": True}, "Leave out --bins"),
+        (one_pixel, {"steering_centre": math.nan}, "must be a number"),
+        (one_pixel, {"channels": "grey", "scaling": "imagenet"}, "three colours"),
+        (one_pixel, {"positive": None}, "--positive left or right"),
+        (one_pixel, {"units": "normalised"}, "needs the full lock"),
+        (one_pixel, {"units": "logged"}, "Leave out --positive"),
+        (one_pixel, {"units": "logged", "positive": None}, "an imported log"),
+        (pixels(tmp_path, depth=1), {"layout": "nhwc"}, "--channels grey"),
         (tmp_path / "text.onnx", {}, "cannot be loaded"),
     ):
         with pytest.raises(SteerlineError, match=message):
@@ -130,15 +228,17 @@ def test_what_does_not_fit_is_refused(one_pixel, tmp_path):
 
 
 def test_a_network_that_mixes_up_a_batch_gives_no_bundle(long_trace, tmp_path):
+    torch.manual_seed(0)
     layers = nn.Sequential(
         nn.Conv2d(3, 4, 8, 8), nn.Conv2d(4, 4, 1), nn.Flatten(), nn.Linear(480, 1)
     )
     path = saved(
         tmp_path / "net.onnx", Function(lambda x: layers(x - x.mean()), layers), 3, 48, 160
     )
+    short_of_full_lock = Conventions(**PLAIN, full_scale=0.1)
     with pytest.raises(SteerlineError, match="does not match"):
         export_onnx(
-            path, Conventions(**PLAIN), long_trace / "params.xml", [long_trace], tmp_path / "b"
+            path, short_of_full_lock, long_trace / "params.xml", [long_trace], tmp_path / "b"
         )
     assert not (tmp_path / "b").exists()
 
@@ -146,12 +246,13 @@ def test_a_network_that_mixes_up_a_batch_gives_no_bundle(long_trace, tmp_path):
 def test_a_foreign_network_is_gated_served_and_drives(run, long_trace, tmp_path):
     network = run.network()
 
-    def steering_wheel_degrees_to_the_right(bgr):
+    def throttle_and_steering_wheel_degrees(bgr):
         curvature = network(bgr.flip(1).permute(0, 2, 3, 1) * 255)[:, network.steering_arc]
-        return -torch.atan(2.5 * curvature)[:, None] * 15 * 180 / math.pi
+        to_the_right = -torch.atan(2.5 * curvature) * 15 * 180 / math.pi
+        return torch.stack([1 - curvature.abs(), 90 + to_the_right], dim=1)
 
     saved(
-        tmp_path / "theirs.onnx", Function(steering_wheel_degrees_to_the_right, network), 3, 48, 160
+        tmp_path / "theirs.onnx", Function(throttle_and_steering_wheel_degrees, network), 3, 48, 160
     )
     # Its crop need not be the one in the traces.
     (tmp_path / "params.xml").write_text(
@@ -180,6 +281,10 @@ def test_a_foreign_network_is_gated_served_and_drives(run, long_trace, tmp_path)
         "steering-wheel-deg",
         "--positive",
         "right",
+        "--steering-centre",
+        90,
+        "--output-index",
+        1,
     ]
     finished = command("export-model", *export, "--json", cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
