@@ -35,7 +35,7 @@ class Conventions(msgspec.Struct, frozen=True, kw_only=True):
     scaling: str
     units: Literal[PathUnits, "normalised", "logged"]
     positive: Literal["left", "right"] | None = None  # only logged units go without
-    full_scale: float = 1.0  # how many of those units an output of 1 more means
+    full_scale: float = 1.0  # how many of those units the output counts as 1
     steering_centre: float = 0.0  # the output for straight ahead
     output: str | None = None  # its name, if the network has several
     output_index: int | None = None  # the steering's place, if that output has several values

@@ -54,7 +54,8 @@ class ForeignNetwork:
         self._output = conventions.output or (names[0] if len(names) == 1 else "")
         if self._output not in names:
             raise self._refusal(
-                f"has the outputs {', '.join(names)}", "Name the steering with --output"
+                f"has the outputs {', '.join(names)}",
+                "Name the steering's with --output; --output-index picks among its values",
             )
         self._to_curvature = ToCurvature(conventions, vehicle)
         self._values = self._values_per_image(conventions)
@@ -147,7 +148,7 @@ class ForeignNetwork:
             steering = self._to_curvature.steering(outputs)
             raise self._refusal(
                 f"fails the gate: it is stuck at full lock in {share:.0%} of the views, with "
-                f"outputs from {steering.min():.3g} to {steering.max():.3g}",
+                f"outputs from {steering.min():.4g} to {steering.max():.4g}",
                 "Give its output for straight ahead as --steering-centre, or check --units, "
                 "--full-scale and --scaling",
             )
