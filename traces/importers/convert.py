@@ -25,7 +25,6 @@ from .options import SPEED_UNITS, Facts, ImportOptions, flag
 from .steering import Steering
 
 FORMATS = (ros, donkeycar, udacity_simulator, sully_chen, with_table)  # the least particular last
-_TABLE_OPTIONS = ("video_start", "time_units", "first_frame", "camera_name")
 _AHEAD = 8  # frames that are decoded while the ones before are encoded
 _Frame = tuple[float, Pixels]
 
@@ -58,7 +57,7 @@ def read_log(source: Path, options: ImportOptions) -> Log:
 
 def _check_applicable(options: ImportOptions, kind: ModuleType) -> None:
     for name, value in msgspec.structs.asdict(options).items():
-        for_tables = name.endswith("_column") or name in _TABLE_OPTIONS
+        for_tables = with_table.needs_a_table(name)
         misplaced = name == "rate" if kind is ros else name.endswith("_topic") or name == "channels"
         if value is not None and (misplaced or (for_tables and kind is not with_table)):
             raise SettingError(f"{flag(name)} does not apply to this kind of log. Leave it out.")
