@@ -5,6 +5,7 @@ is a pitch.
 """
 
 import math
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,6 +22,7 @@ _GAINS: dict[SteeringMeasure, str] = {
     "curvature": "Curvature gain",
     "yaw-rate": "Yaw rate gain",
 }
+_DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\s)[^.]*")  # as in -0,2, 0,05, 0
 
 
 class _Properties:
@@ -44,6 +46,8 @@ class _Properties:
         try:
             values = [float(part) for part in text.replace(",", " ").split()]
         except ValueError:
+            values = [math.nan]
+        if count is None and _DECIMAL_COMMAS.fullmatch(text):  # no count would show them up
             values = [math.nan]
         if count not in (None, len(values)) or not all(map(math.isfinite, values)):
             wanted = counted(count, "number") if count else "only numbers"

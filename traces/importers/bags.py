@@ -13,6 +13,13 @@ from ...runtime.errors import SteerlineError, TraceError
 from .pictures import inside, own_files
 
 _MAGIC = {b"#ROSBAG V2.0": ".bag", b"\x89MCAP0\r\n": ".mcap", b"SQLite format 3\0": ".db3"}
+_ACKERMANN = {
+    "AckermannDrive": [
+        f"float32 {name}"
+        for name in ("steering_angle", "steering_angle_velocity", "speed", "acceleration", "jerk")
+    ],
+    "AckermannDriveStamped": ["std_msgs/Header header", "AckermannDrive drive"],
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,6 @@ def find_bag(source: Path) -> Path | None:
 @contextlib.contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     from rosbags.highlevel import AnyReader
-    from rosbags.typesys import Stores, get_typestore
 
     try:
         with tempfile.TemporaryDirectory() as scratch:
@@ -51,7 +57,7 @@ def open_bag(path: Path) -> Iterator[Bag]:
                     yield _ros1_in_mcap(mcap.reader.make_reader(file))
                 return
             with AnyReader(
-                [_linked(path, Path(scratch))], default_typestore=get_typestore(Stores.LATEST)
+                [_linked(path, Path(scratch))], default_typestore=_usual_types()
             ) as reader:
 
                 def messages(topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
@@ -73,6 +79,16 @@ def open_bag(path: Path) -> Iterator[Bag]:
             f"{path} cannot be read as a bag: {problem or type(problem).__name__}. If the recording "
             "was cut off, mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`."
         ) from None
+
+
+def _usual_types() -> Any:
+    """For a bag that does not define its messages, as ROS 2's did not before Iron."""
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+    store = get_typestore(Stores.LATEST)
+    for name, fields in _ACKERMANN.items():
+        store.register(get_types_from_msg("\n".join(fields), f"ackermann_msgs/msg/{name}"))
+    return store
 
 
 def _linked(path: Path, scratch: Path) -> Path:

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-import msgspec
 import yaml
 
-from ...runtime.errors import MALFORMED, SettingError
+from ...runtime.errors import SettingError
 from ..tables import parse_number
 
 _MAX_FILE_BYTES = 1 << 20
@@ -88,8 +87,15 @@ def read_calibration(path: Path) -> Intrinsics:
         return _lens(_camera_in(_document(path)))
     except SettingError:
         raise
-    except (ValueError, LookupError, ElementTree.ParseError, yaml.YAMLError, *MALFORMED) as problem:
-        cause = " ".join(str(problem).split())[:200]
+    except (
+        ValueError,
+        LookupError,
+        ElementTree.ParseError,
+        yaml.YAMLError,
+        RecursionError,
+    ) as problem:
+        cause = " ".join(str(problem).replace('in "<unicode string>",', "at").split())[:200]
+        cause = "it is nested too deeply" if isinstance(problem, RecursionError) else cause
         raise SettingError(
             f"{path} is not a calibration that can be read: {cause}. Give a params.xml, or a UTF-8 "
             "file from ROS or OpenCV with camera_matrix and distortion_coefficients as plain numbers."
@@ -100,14 +106,12 @@ def _document(path: Path) -> Any:
     """Maps, lists and scalars. No tag is obeyed, so nothing in the file can run."""
     if path.stat().st_size > _MAX_FILE_BYTES:
         raise ValueError("it is over 1 MB")
-    text = path.read_text("utf-8-sig", "replace").strip("\r\n")
+    text = path.read_text("utf-8-sig", "replace")
     if text.lstrip().startswith("<"):
         return _from_xml(ElementTree.fromstring(text.lstrip()))
-    if re.match(r'\s*\{\s*"', text):  # JSON may be indented with tabs, and YAML may not
-        return msgspec.json.decode(text)
-    # OpenCV's first line is not YAML, and `rostopic echo` prints many documents.
-    documents = yaml.load_all(re.sub(r"(?m)^\s?%YAML.*", "", text), yaml.BaseLoader)
-    return next(filter(None, documents), None)
+    # YAML includes JSON, but allows neither tabs nor OpenCV's first line.
+    documents = yaml.load_all(re.sub(r"(?m)^%YAML.*", "", text.expandtabs()), yaml.BaseLoader)
+    return next(filter(None, documents), None)  # `rostopic echo` prints one for each message
 
 
 def _from_xml(element: ElementTree.Element) -> Any:
@@ -158,7 +162,7 @@ def _lens(entries: dict[str, Any]) -> Intrinsics:
             f"it has {len(terms)} distortion_coefficients, as no model of OpenCV's does"
         )
     # DIM is how the usual script for OpenCV's fisheye model names the size.
-    fisheye = "dim" in entries or _plain(entries.get("fisheyemodel", 0)) in ("1", "true")
+    fisheye = "dim" in entries or entries.get("fisheyemodel") in ("1", "true", "True")
     model = entries.get("distortionmodel") or ""
     if not isinstance(model, str):
         raise ValueError("its distortion_model is not a name")

@@ -1,17 +1,26 @@
 """Telling apart the cameras whose images one table lists."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .log import Entry
 from .names import path_parts, stem
 
-_MAX_CAMERAS = 12
+_MAX_CAMERAS, _MAX_NUMBERED = 12, 4
 _CAMERA = re.compile(r"cam|left|right|cent(er|re)|front|rear|back", re.I)
 _ASIDE = re.compile(r"left|right|rear|back|depth", re.I)
 _AHEAD = re.compile(r"cent(er|re)|front|middle|forward", re.I)
+_WORD = re.compile(r"[^\W\d_]+\d{0,2}(?!\d)|[^\W\d_]+")
+_LONE_DIGIT = re.compile(r"(?<![\d.])\d(?![\d.])")
+_PARTS: tuple[Callable[[Entry], Sequence[str]], ...] = (
+    lambda row: row.labels,
+    lambda row: path_parts(row.image)[-2::-1],
+    lambda row: _WORD.findall(stem(row.image)),
+    lambda row: _LONE_DIGIT.findall(stem(row.image)),
+)
 
 
 def forward_one(names: Sequence[str]) -> str | None:
@@ -27,8 +36,13 @@ def camera_of_each(rows: Sequence[Entry]) -> list[str] | None:
     for labels in _labellings(rows):
         if not 1 < len(names := set(labels)) <= min(_MAX_CAMERAS, len(rows) / 3):
             continue
+        named = all(map(_CAMERA.search, names))
+        if not named and len({row.image for row in rows}) < len(rows):
+            continue  # signals that take turns beside one frame
+        if len(names) > _MAX_NUMBERED and all(map(str.isdigit, names)):
+            continue  # the frames within each second
         # Two drives whose clocks both start at 0 also take turns in time, so there the names decide.
-        in_blocks = timed and all(map(_CAMERA.search, names))
+        in_blocks = timed and named
         if _take_turns(np.array(labels)) or (in_blocks and _take_turns(np.array(labels)[by_time])):
             return labels
     return None
@@ -36,17 +50,13 @@ def camera_of_each(rows: Sequence[Entry]) -> list[str] | None:
 
 def _labellings(rows: Sequence[Entry]) -> Iterator[list[str]]:
     """All that may name a row's camera: a column, a folder, or a word of the image's name."""
-    for parts in (
-        [row.labels for row in rows],
-        [path_parts(row.image)[-2::-1] for row in rows],
-        [re.findall(r"[^\W\d_]+\d{0,2}(?!\d)|[^\W\d_]+", stem(row.image)) for row in rows],
-        [re.findall(r"(?<![\d.])\d(?![\d.])", stem(row.image)) for row in rows],
-    ):
+    for parts_of in _PARTS:
+        parts = list(map(parts_of, rows))
         for place in range(max(map(len, parts), default=0)):
             yield [own[place] if place < len(own) else "" for own in parts]
 
 
-def _take_turns(labels: np.ndarray) -> bool:
+def _take_turns(labels: NDArray[np.str_]) -> bool:
     """Each comes round steadily, unlike the classes that some logs sort their images into."""
     if np.mean(labels[1:] != labels[:-1]) < 0.3:
         return False

@@ -23,9 +23,10 @@ _WORDS = {
 }
 # These name the time only where nothing above does, since most can also be another column's units.
 _TIME_HINTS = re.compile(
-    r".*time.*|.*stamps?|[mun]?(s|secs?)|(milli|micro|nano)(s|secs?|seconds)?|second"
+    r".*time.*|.*stamps?|[mun]s|[mun]?secs?|(milli|micro|nano)(s|secs?|seconds)?|second"
     r"|epoch|unix|utc|elapsed|clock|pts|zeit|temps|tiempo|tempo"
 )
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*")  # as 12,345
 _NANOSECONDS = {"nsec", "nsecs", "nanosec"}
 _COMMAND_WORDS = {"cmd", "command", "commanded", "target", "request", "setpoint", "key", "teleop"}
 
@@ -39,9 +40,24 @@ def names_a_command(name: str) -> bool:
     return bool(words_in(name) & _COMMAND_WORDS)
 
 
+def names_steering(name: str) -> bool:
+    return bool(words_in(name) & _WORDS["steering"])
+
+
 def header_likeness(names: list[str]) -> tuple[bool, int]:
     known = set().union(*_WORDS.values())
     return sum(map(bool, names)) > 1 or not names, sum(bool(words_in(n) & known) for n in names)
+
+
+def _are_whole(cells: list[str]) -> bool:
+    """1,050 alone may be a fraction. After 950, or beside 1,000,050, it is not."""
+    plain = [cell for cell in cells if cell.isdecimal()]
+    grouped = [match for cell in cells if (match := _GROUPED.fullmatch(cell))]
+    if len(plain) + len(grouped) < 0.95 * len(cells):
+        return False
+    if not grouped or any(match[2] or match[1] not in ",." for match in grouped):
+        return True
+    return any(match.start(1) == 1 for match in grouped) and 3 in map(len, plain)
 
 
 class Columns:
@@ -62,6 +78,10 @@ class Columns:
             [cell for row in sample if place < len(row) and (cell := row[place].strip())]
             for place in range(self.width)
         ]
+        self._whole = list(map(_are_whole, self._cells))
+        self._cells = [
+            [self.ungrouped(p, cell) for cell in cells] for p, cells in enumerate(self._cells)
+        ]
         self.image = self._choose("image", self._images())
         self.steering = self._choose("steering", self._named("steering"))
         turning = self._named("steering")  # angular_velocity is no speed
@@ -77,6 +97,12 @@ class Columns:
 
     def name(self, place: int | None) -> str:
         return "" if place is None or not self._header else self._header[place]
+
+    def ungrouped(self, place: int | None, cell: str) -> str:
+        """A time or a frame's number, without the marks that a spreadsheet puts between thousands."""
+        if place is not None and self._whole[place] and (match := _GROUPED.fullmatch(cell)):
+            return cell.replace(match[1], "")
+        return cell
 
     def choices(self) -> str:
         named = (
@@ -146,7 +172,7 @@ class Columns:
             if any(map(_TIME_HINTS.fullmatch, self._words[place])) and self._rises(place)
         ]
         evident = [place for place in self._unused() if self._is_calendar_time(place)]
-        found = [place for place in named if self._rises(place)] or named or hinted or evident
+        found = [place for place in named if self._rises(place)] or hinted or evident or named
         return [place for place in found if not self._words[place] & _NANOSECONDS] or found
 
     def _nanoseconds(self) -> int | None:

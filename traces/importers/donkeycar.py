@@ -124,7 +124,8 @@ def _rolling(driven: Mask) -> Mask:
     places = np.arange(len(driven))
     since = places - np.maximum.accumulate(np.where(driven, places, -np.inf))
     until = np.minimum.accumulate(np.where(driven, places, np.inf)[::-1])[::-1] - places
-    return np.asarray((since <= _COASTING) | (since + until <= 2 * _COASTING + 1))
+    begun_in_a_lift = places + until <= _COASTING
+    return np.asarray((since <= _COASTING) | (since + until <= 2 * _COASTING + 1) | begun_in_a_lift)
 
 
 def _records(tub: Path, manifest: _Manifest, skipped: Counter[str]) -> Iterator[_Record]:
@@ -154,9 +155,10 @@ def _texts(tub: Path, catalogues: list[str] | None) -> Iterator[tuple[int | None
 def _manifest(tub: Path) -> _Manifest:
     if inside(tub, path := tub / "manifest.json"):
         try:
-            last = path.read_text("utf-8-sig").strip().splitlines()[4]
-            return msgspec.json.decode(last, type=_Manifest)
-        except (IndexError, *MALFORMED):
+            lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+            _, _, _, _, last = lines  # with any more or fewer, it could be another line
+            return msgspec.json.decode(last, type=_Manifest, strict=False)
+        except (ValueError, *MALFORMED):
             raise TraceError(
                 f"{path} is damaged, so the deleted records are unknown. Copy it again, or remove "
                 "it to import them all."

@@ -74,7 +74,7 @@ class Footage:
                         ) is not None:
                             yield place, frame
                         count += 1
-        if self._counted and 0 < count < len(self.stamps):
+        if self._counted and 0 < count < len(self.stamps) - 1:  # the last may have been cut short
             raise TraceError(
                 f"Only {count} of the {len(self.stamps)} frames in {self.path} can be decoded, and "
                 "it does not say which. Cut it at a key frame, or encode it again as MP4."

@@ -1,5 +1,6 @@
 """What every format is read into."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -61,12 +62,17 @@ def in_order(rows: list[Entry]) -> list[Entry]:
     def steps_back(order: list[Entry]) -> int:
         return int(np.sum(np.diff([row.time for row in order if math.isfinite(row.time)]) < 0))
 
+    steered = [row for row in rows if not row.unsteered]
+    if len(steered) < len(rows) and steps_back(rows) and not steps_back(steered):
+        # One signal's rows come after another's.
+        rows = sorted(rows, key=lambda row: row.time if math.isfinite(row.time) else math.inf)
     pictured = [row for row in rows if row.image]
     # Where most rows have no image, their place is all that says where they belong.
     names = [row.image for row in pictured] if 2 * len(pictured) > len(rows) else []
     if (order := certain_order(names)) is None:
-        by_name = sorted(rows, key=lambda row: by_number(row.image))
-        best = min((rows, rows[::-1], by_name), key=steps_back)
+        best = min((rows, rows[::-1]), key=steps_back)
+        if steps_back(best):
+            best = min((best, sorted(rows, key=lambda row: by_number(row.image))), key=steps_back)
     else:
         by_name = [row for row in rows if not row.image] + [pictured[place] for place in order]
         best = min((by_name, rows, rows[::-1]), key=steps_back)
@@ -80,7 +86,11 @@ def on_one_clock(
     rows: list[Entry], source: Path, rate: float | None, skipped: Counter[str]
 ) -> list[Entry]:
     """The sound rows, on one rising clock. `rate` replaces their times."""
-    listed = [row._replace(time=row.number / rate) for row in rows] if rate else rows
+    listed = rows
+    if rate:
+        listed = [
+            row._replace(time=row.number / rate if row.number >= 0 else math.nan) for row in rows
+        ]
     sound = [
         row for row in listed if math.isfinite(row.time + (0 if row.unsteered else row.steering))
     ]
@@ -132,7 +142,9 @@ def of_image_files(
     decoder: Decoder,
     skipped: Counter[str],
 ) -> Log:
-    listed = [(row.time, row.image) for row in rows if row.image]
+    # Rows that come faster than the frames may each name the latest.
+    shown = itertools.groupby((row for row in rows if row.image), lambda row: row.image)
+    listed = [(next(own).time, image) for image, own in shown]
     frames = decoder.files(listed, locator(folder))
     return Log(
         name, preset, *series(rows), frames, len(listed), lacking=decoder.lacking, skipped=skipped

@@ -1,5 +1,6 @@
 """What the names of a log's images say: their order, their numbers and their times."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -11,7 +12,9 @@ from .options import TIME_UNITS
 _WHOLE = re.compile(r"[0-9]{1,30}")
 # One point between digits is a decimal point. Several, as in 10.05.59, only part the numbers.
 _DECIMAL = re.compile(r"(?<![0-9]\.)[0-9]{1,30}\.[0-9]{1,30}(?![0-9]|\.[0-9])|[0-9]{1,30}")
+_SUFFIX = re.compile(r"\.[A-Za-z]+$")
 _SINCE_1970 = (9e8, 4e9)  # s; from 1998 to 2096
+_LONGEST_STEP = 5.0  # s
 
 
 def by_number(name: str) -> list[tuple[int, str]]:
@@ -26,7 +29,7 @@ def path_parts(written: str) -> list[str]:
 
 
 def stem(written: str) -> str:
-    return path_parts(written)[-1].rpartition(".")[0]
+    return _SUFFIX.sub("", written[max(written.rfind("/"), written.rfind("\\")) + 1 :].strip())
 
 
 def numbers_in(names: Sequence[str], decimal: bool = False) -> list[Floats]:
@@ -43,24 +46,37 @@ def all_differ(numbers: Floats) -> bool:
 
 def counter_in(names: Sequence[str]) -> Floats | None:
     """The number in the names that counts them, wherever it starts."""
-    for numbers in filter(all_differ, numbers_in(names)):
-        if np.median(np.diff(np.sort(numbers))) == 1:
-            return numbers
-    return None
+    counters = [
+        numbers
+        for numbers in filter(all_differ, numbers_in(names))
+        if np.median(np.diff(np.sort(numbers))) == 1
+    ]
+    if not counters:
+        return None
+    # An angle may happen to take each value once, so all that could give the order must agree.
+    times = times_in(names)
+    orders = {np.argsort(each).tobytes() for each in (*counters, times) if each is not None}
+    return counters[0] if len(orders) == 1 else None
 
 
-def units_since_1970(time: float) -> str | None:
+def units_since_1970(time: float, step: float = math.nan) -> str | None:
+    """The `step` between samples tells such a time from one in finer units since a boot."""
     earliest, latest = _SINCE_1970
-    return next(
-        (name for name, size in TIME_UNITS.items() if earliest < time * size < latest), None
-    )
+    for name, size in TIME_UNITS.items():
+        if earliest < time * size < latest and not step * size > _LONGEST_STEP:
+            return name
+    return None
 
 
 def times_in(names: Sequence[str]) -> Floats | None:
     """Seconds since 1970, where the names give them."""
     for numbers in filter(all_differ, numbers_in(names, decimal=True)):
-        units = units_since_1970(numbers.min())
-        if units and units == units_since_1970(numbers.max()) and not _are_dates(numbers):
+        step = float(np.median(np.diff(np.sort(numbers))))
+        if (
+            (units := units_since_1970(numbers.min(), step))
+            and step != 1
+            and not _are_dates(numbers)
+        ):
             return numbers * TIME_UNITS[units]
     return None
 

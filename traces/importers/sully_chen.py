@@ -17,29 +17,38 @@ PRESET = ImportOptions(
     units="steering-wheel-deg", positive="right", wheelbase=2.7, steering_ratio=15.0
 )
 USUAL_RATE = 30.0
-_LINE = re.compile(r"(\S*?(\d+)\.jpg) +(-?\d+(?:[.,]\d+)?)(?:[,;] ?(\d{4}-.+:\d\d):(\d{1,3}))?")
+_LINE = re.compile(
+    r"(\S*?(\d+)\.jpg)[ \xa0]+(-?\d+(?:[.,]\d+)?)(?:\s*[,;\t]\s*(\d{4}-.+:\d\d):(\d{1,3}))?[,;\s]*",
+    re.I,
+)
 
 
-def _lines(path: Path) -> Iterator[re.Match[str] | None]:
+def _lines(path: Path) -> Iterator[str]:
+    """Without the quotes that a spreadsheet may add."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        yield from (_LINE.fullmatch(line.strip()) for line in bounded_lines(file) if line.strip())
+        yield from (line.replace('"', "").strip() for line in bounded_lines(file) if line.strip())
 
 
 def recognise(source: Path) -> Path | None:
     return next(
-        (path for path in tables_in(source) if any(itertools.islice(_lines(path), 10))), None
+        (
+            path
+            for path in tables_in(source)
+            if any(map(_LINE.fullmatch, itertools.islice(_lines(path), 10)))
+        ),
+        None,
     )
 
 
 def read(table: Path, options: ImportOptions) -> Log:
     rows, skipped = list[Entry](), Counter[str]()
-    for match in _lines(table):
-        if match:
+    for line in _lines(table):
+        if match := _LINE.fullmatch(line):
             image, number, angle, second, milliseconds = match.groups()
             # The milliseconds have no leading zeros: 55:39 is 55.039.
             time = parse_time(second) + int(milliseconds) / 1000 if second else math.nan
             rows.append(Entry(int(number), time, parse_number(angle), math.nan, image))
-        elif rows:
+        elif rows or ".jpg" in line:  # and not a title
             skipped[BROKEN_LINE] += 1
     rows.sort()
     untimed = not options.rate and all(math.isnan(row.time) for row in rows)

@@ -11,7 +11,7 @@ import numpy as np
 from ...runtime.errors import SettingError, TraceError
 from ..tables import check_width, parse_number, parse_time, read_rows
 from .cameras import camera_of_each, forward_one
-from .columns import Columns, header_likeness
+from .columns import Columns, header_likeness, names_steering
 from .log import Entry, in_order
 from .names import units_since_1970
 from .options import TIME_UNITS, ImportOptions
@@ -45,7 +45,11 @@ class Table:
         rows = read_rows(path, "replace")
         for self._first_line, first in rows:
             values = sum(math.isfinite(parse_time(cell)) or is_image(cell) for cell in first)
-            if values > 1:
+            under_header = zip(header, first, strict=False)
+            if values > 1 or any(
+                names_steering(name) and math.isfinite(parse_number(cell))
+                for name, cell in under_header
+            ):
                 break
             # Titles and rows of units come before the numbers too.
             names = [cell.strip("# \t") for cell in first]
@@ -59,6 +63,10 @@ class Table:
         self.columns = Columns(path, header, sample, options, lacking)
         self.notes = [self.columns.choices()]
         self.rows = in_order(self._of_one_camera(list(self._read())))  # in the table's own units
+        if unsteered := sum(row.unsteered for row in self.rows):
+            self.notes.append(
+                f"It has no steering on {unsteered:,} of its {len(self.rows):,} rows."
+            )
 
     def time_unit(self, duration: float = math.nan) -> float:
         """In seconds. The `duration` of its video, if known, tells 1 s from 1 ms."""
@@ -70,19 +78,18 @@ class Table:
             )
         if self._options.time_units:
             return TIME_UNITS[self._options.time_units]
+        # Several signals' rows may come in bursts, so the steering's own spacing counts first.
         sampled = np.unique(
             [row.time for row in self.rows if math.isfinite(row.time + row.steering)]
         )
-        step = float(np.median(np.diff(sampled if len(sampled) > 1 else times)))
+        steps = [float(np.median(np.diff(each))) for each in (sampled, times) if len(each) > 1]
+        step, span, units = steps[0], np.ptp(times), TIME_UNITS.items()
         fitting = [
             # From 2 to 500 rows a second, only one unit can fit.
-            *(name for name, size in TIME_UNITS.items() if 0.002 <= step * size <= 0.5),
-            *filter(None, [units_since_1970(times[0])]),
-            *(
-                n
-                for n, size in TIME_UNITS.items()
-                if duration / 5 < np.ptp(times) * size < duration * 20
-            ),
+            *(name for name, size in units if 0.002 <= step * size <= 0.5),
+            *filter(None, [units_since_1970(times[0], step)]),
+            *(name for name, size in units if duration / 5 < span * size < duration * 20),
+            *(name for name, size in units if 0.002 <= steps[-1] * size <= 0.5),
         ]
         if not fitting:
             self._lacking.append(
@@ -90,7 +97,7 @@ class Table:
             )
             return 0.05 / step
         if fitting[0] != "s":
-            self.notes.append(f"From their spacing, its times are in {fitting[0]}.")
+            self.notes.append(f"Its times are taken to be in {fitting[0]}.")
         return TIME_UNITS[fitting[0]]
 
     def _of_one_camera(self, rows: list[Entry]) -> list[Entry]:
@@ -120,6 +127,10 @@ class Table:
             time, nanoseconds, image, steering, speed, *rest = (
                 "" if place is None or place >= len(row) else row[place].strip()
                 for place in (*places, *columns.labels)
+            )
+            time, image = (
+                columns.ungrouped(columns.time, time),
+                columns.ungrouped(columns.image, image),
             )
             yield Entry(
                 number,

@@ -1,5 +1,6 @@
 """A folder of images, alone or with a table."""
 
+import itertools
 import math
 from collections import Counter
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...runtime.arrays import Floats, Indices
-from ...runtime.errors import TraceError
+from ...runtime.errors import SettingError, TraceError
 from ..tables import parse_number
 from .cameras import camera_of_each
 from .log import ASK_RATE, STAND_IN_RATE, Entry, Log, of_image_files, on_one_clock, series
@@ -65,6 +66,11 @@ def read(folder: Path, table: Table, options: ImportOptions, lacking: list[str])
         else:
             rows = [row._replace(time=time) for row, time in zip(rows, times, strict=True)]
             table.notes.append("The images' names give their times.")
+    if rate and 2 * len({row.image for row in rows if row.image}) <= len(rows) and not lacking:
+        raise SettingError(
+            f"Most rows of {table.path} have no image of their own, so --rate cannot time them. "
+            "Leave it out, and give each row its time."
+        )
     rows = on_one_clock(rows, table.path, rate, skipped)
     return of_image_files(_FORMAT, ImportOptions(), rows, folder, decoder, skipped)
 
@@ -123,7 +129,7 @@ def _by_name_or_number(
     cells = [row.image for row in rows]
     listed = np.array([parse_number(cell) for cell in cells])
     if not np.isfinite(listed).any():
-        return [row._replace(image=stems.get(stem(f"{row.image}."), row.image)) for row in rows]
+        return [row._replace(image=stems.get(stem(row.image), row.image)) for row in rows]
     if options.first_frame is None:
         numbers = numbers_as_listed(names, listed[np.isfinite(listed)])
     elif (numbers := counter_in(names)) is None:
@@ -138,7 +144,7 @@ def _by_name_or_number(
             f"--first-frame N: the table's number for the first image, as its frames "
             f"{np.nanmin(listed):.0f} to {np.nanmax(listed):.0f} do not match {names[0]} to {names[-1]}"
         )
-        return [row._replace(image=names[0]) for row in rows]
+        return [row._replace(image=name) for row, name in zip(rows, itertools.cycle(names))]
     numbered = dict(zip(numbers.tolist(), names, strict=True))
     return [
         row._replace(image=numbered.get(number, row.image))

@@ -93,7 +93,7 @@ def _frame_number(cell: str) -> int:
     """-1 if it is none."""
     number = parse_number(cell)
     if math.isnan(number):  # as frame_0012
-        digits = numbers_in([f"{cell}."])
+        digits = numbers_in([cell])
         number = digits[0][0] if len(digits) == 1 else -1
     return int(number) if number % 1 == 0 else -1
 
@@ -148,9 +148,15 @@ def _by_time(
 
 
 def _question(video: Footage, table: Table) -> str:
-    mismatch = f"{table.path.name} has {len(table.rows)} rows for {len(_shown(video))} frames"
+    name, frames = table.path.name, f"{len(_shown(video))} frames"
     if table.columns.image is not None:
-        return f"--first-frame N: the table's number for the video's first frame, as {mismatch}"
+        listed = [row.image[:20] for row in table.rows if row.image]
+        span = f"{listed[0]} to {listed[-1]}"
+        return (
+            f"--first-frame N: the table's number for the video's first frame, as {name} lists "
+            f"{span} for {frames}"
+        )
+    mismatch = f"{name} has {len(table.rows)} rows for {frames}"
     if table.columns.time is not None:
         return f"--video-start TIME: the first frame's time on the table's clock, as {mismatch}"
     return f"--first-frame N: the row of the video's first frame, counting from 0, as {mismatch}"
