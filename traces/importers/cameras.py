@@ -1,5 +1,6 @@
 """Telling apart the cameras whose images one table lists."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,6 +11,7 @@ from .log import Entry
 from .names import path_parts, stem
 
 _MAX_CAMERAS, _MAX_NUMBERED = 12, 4
+_SAMPLE = 200  # rows
 _CAMERA = re.compile(r"cam|left|right|cent(er|re)|front|rear|back", re.I)
 _ASIDE = re.compile(r"left|right|rear|back|depth", re.I)
 _AHEAD = re.compile(r"cent(er|re)|front|middle|forward", re.I)
@@ -50,10 +52,12 @@ def camera_of_each(rows: Sequence[Entry]) -> list[str] | None:
 
 def _labellings(rows: Sequence[Entry]) -> Iterator[list[str]]:
     """All that may name a row's camera: a column, a folder, or a word of the image's name."""
+    sample = [*rows[:_SAMPLE], *rows[:: len(rows) // _SAMPLE + 1]]  # most fail on a few rows
     for parts_of in _PARTS:
-        parts = list(map(parts_of, rows))
-        for place in range(max(map(len, parts), default=0)):
-            yield [own[place] if place < len(own) else "" for own in parts]
+        sampled = list(itertools.zip_longest(*map(parts_of, sample), fillvalue=""))
+        for place, labels in enumerate(sampled):
+            if 1 < len(set(labels) - {""}) <= _MAX_CAMERAS:
+                yield [own[place] if place < len(own) else "" for own in map(parts_of, rows)]
 
 
 def _take_turns(labels: NDArray[np.str_]) -> bool:

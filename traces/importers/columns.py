@@ -140,7 +140,7 @@ class Columns:
         return [place for place, words in enumerate(self._words) if words & _WORDS[role]]
 
     def _unused(self) -> list[int]:
-        used = [getattr(self, role, None) for role in _WORDS]
+        used = [getattr(self, role, None) for role in _WORDS] + self._named("speed")
         return [place for place in range(self.width) if place not in used]
 
     def _images(self) -> list[int]:

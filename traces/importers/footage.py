@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.arrays import Floats, Pixels
 from ...runtime.errors import TraceError
 from ...runtime.orientation import Orientation
-from ..avi import picture_stamps
+from ..avi import frames_elapsed, picture_stamps
 from ..containers import open_video
 
 VIDEO_SUFFIXES = (
@@ -43,14 +43,20 @@ class Footage:
         )
         self.hidden = 0
         if not self._counted:
-            self.hidden = next((place for place, _ in self._decoded()), 0)
+            self.hidden = next((place for place, _ in self._decoded()), -1)
+            if self.hidden < 0:
+                raise TraceError(
+                    f"No frame of {path} can be decoded. Copy it again, or cut it at a key frame."
+                )
             last = max((s or 0 for s, _, discarded in packets if not discarded), default=0)
             if not is_avi:
                 self.stamps = [stamp for stamp in self.stamps if stamp <= last]
 
-    def seconds(self, rate: float | None, numbers: Floats) -> Floats:
-        """Each frame's time by the video's clock, or at `rate` by its number."""
-        return numbers / rate if rate else (np.array(self.stamps) - self.stamps[0]) * self.tick
+    def seconds(self, rate: float | None) -> Floats:
+        """From the first frame that is shown to each: by the video's clock, or else at `rate`."""
+        stamps = np.array(self.stamps)
+        times = frames_elapsed(stamps) / rate if rate else stamps * self.tick
+        return np.asarray(times - times[self.hidden], float)
 
     def frames(self, times: dict[int, float]) -> Iterator[tuple[float, Pixels | None]]:
         """Those whose places have `times`, upright."""

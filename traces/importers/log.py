@@ -14,7 +14,7 @@ from ...runtime.arrays import Pixels
 from ...runtime.errors import TraceError
 from ..trace import MAX_GAP
 from .calibration import Intrinsics
-from .names import by_number, certain_order, counter_in
+from .names import by_number, certain_order
 from .options import ImportOptions
 from .pictures import Decoder, locator
 from .series import Series as Series
@@ -69,14 +69,15 @@ def in_order(rows: list[Entry]) -> list[Entry]:
     pictured = [row for row in rows if row.image]
     # Where most rows have no image, their place is all that says where they belong.
     names = [row.image for row in pictured] if 2 * len(pictured) > len(rows) else []
-    if (order := certain_order(names)) is None:
+    order, counter = certain_order(names)
+    if order is None:
         best = min((rows, rows[::-1]), key=steps_back)
         if steps_back(best):
             best = min((best, sorted(rows, key=lambda row: by_number(row.image))), key=steps_back)
     else:
         by_name = [row for row in rows if not row.image] + [pictured[place] for place in order]
         best = min((by_name, rows, rows[::-1]), key=steps_back)
-        if best is by_name and (counter := counter_in(names)) is not None:
+        if best is by_name and counter is not None:
             numbers = [-1] * (len(rows) - len(pictured)) + counter[order].astype(int).tolist()
             return [row._replace(number=n) for row, n in zip(best, numbers, strict=True)]
     return [row._replace(number=number) for number, row in enumerate(best)]

@@ -46,15 +46,12 @@ def all_differ(numbers: Floats) -> bool:
 
 def counter_in(names: Sequence[str]) -> Floats | None:
     """The number in the names that counts them, wherever it starts."""
-    counters = [
-        numbers
-        for numbers in filter(all_differ, numbers_in(names))
-        if np.median(np.diff(np.sort(numbers))) == 1
-    ]
+    fields = list(filter(all_differ, numbers_in(names)))
+    counters = [numbers for numbers in fields if np.median(np.diff(np.sort(numbers))) == 1]
     if not counters:
         return None
     # An angle may happen to take each value once, so all that could give the order must agree.
-    times = times_in(names)
+    times = times_in(names) if len(fields) > 1 else None
     orders = {np.argsort(each).tobytes() for each in (*counters, times) if each is not None}
     return counters[0] if len(orders) == 1 else None
 
@@ -87,16 +84,16 @@ def _are_dates(numbers: Floats) -> bool:
     return bool(date.match(f"{numbers[0]:.0f}"))
 
 
-def certain_order(names: Sequence[str]) -> Indices | None:
-    """The places of the names from first to last, by a counter or a time in them."""
-    numbers = counter_in(names)
-    numbers = times_in(names) if numbers is None else numbers
-    return None if numbers is None else np.argsort(numbers)
+def certain_order(names: Sequence[str]) -> tuple[Indices | None, Floats | None]:
+    """The places of the names from first to last, by a counter or a time in them; and that counter."""
+    counter = counter_in(names)
+    numbers = times_in(names) if counter is None else counter
+    return None if numbers is None else np.argsort(numbers), counter
 
 
 def order_of(names: Sequence[str]) -> Indices | None:
     """Or else by all their numbers, as for dates, if one of those then advances steadily."""
-    if (order := certain_order(names)) is not None:
+    if (order := certain_order(names)[0]) is not None:
         return order
     if not (fields := numbers_in(names, decimal=True)) or len({_wording(n) for n in names}) > 1:
         return None

@@ -3,10 +3,8 @@
 import math
 from collections import Counter
 
-import numpy as np
-
 from ...runtime.errors import SettingError, TraceError
-from ..avi import frames_elapsed
+from ...runtime.wording import counted
 from ..tables import parse_number
 from .footage import Footage
 from .log import ASK_RATE, STAND_IN_RATE, Entry, Log, on_one_clock, series
@@ -18,8 +16,8 @@ from .table import Table
 
 def read_alone(video: Footage, options: ImportOptions, lacking: list[str]) -> Log:
     rate = _rate(video, options, lacking)
-    seconds = video.seconds(rate, np.arange(len(video.stamps), dtype=float))
-    times = {place: seconds[place] - seconds[video.hidden] for place in _shown(video)}
+    seconds = video.seconds(rate)
+    times = {place: seconds[place] for place in _shown(video)}
     return Log("video", ImportOptions(), None, None, video.frames(times), len(times))
 
 
@@ -54,10 +52,8 @@ def _rate(video: Footage, options: ImportOptions, lacking: list[str]) -> float |
 
 
 def _duration(video: Footage, options: ImportOptions) -> float:
-    return (
-        float(video.seconds(options.rate, np.arange(len(video.stamps), dtype=float))[-1])
-        or math.nan
-    )
+    """NaN if it has no times."""
+    return float(video.seconds(options.rate)[-1]) or math.nan
 
 
 def _pair(
@@ -79,14 +75,18 @@ def _pair(
         if first is None and (numbered or len(rows) == count):
             first = first_number(lowest, highest, count, was_cut=video.hidden > 0)
         if first is not None:
-            table.notes += (
-                notes + [f"Its frame numbers are taken to count from {first}."] * numbered
-            )
-            places = {int(number): start + place for place, number in enumerate(numbers)}
-            return [
-                row._replace(number=row.number - first if row.number >= 0 else -1) for row in rows
-            ], places
-    return None
+            break
+    if first is None:
+        return None
+    table.notes += notes
+    if numbered:
+        table.notes.append(f"Its frame numbers are taken to count from {first}.")
+    if (unlisted := count - 1 - (highest - first)) > 0:
+        table.notes.append(
+            f"The video goes on for {counted(unlisted, 'frame')} after its last row."
+        )
+    rows = [row._replace(number=row.number - first) if row.number >= 0 else row for row in rows]
+    return rows, {int(number): start + place for place, number in enumerate(numbers)}
 
 
 def _frame_number(cell: str) -> int:
@@ -136,15 +136,13 @@ def _by_time(
     lacking: list[str],
     skipped: Counter[str],
 ) -> tuple[list[Entry], dict[int, float]]:
-    timed = table.columns.time is not None
     if options.video_start is None:
         lacking.append(_question(video, table))
         rows = [row._replace(time=place / STAND_IN_RATE) for place, row in enumerate(rows)]
     rows = on_one_clock(rows, table.path, None, skipped)
     start = rows[0].time if options.video_start is None else options.video_start * unit
-    rate = _rate(video, options, lacking if timed else [])
-    seconds = video.seconds(rate, frames_elapsed(np.array(video.stamps)).astype(float))
-    return rows, {place: start + seconds[place] - seconds[video.hidden] for place in _shown(video)}
+    seconds = video.seconds(_rate(video, options, lacking))
+    return rows, {place: start + seconds[place] for place in _shown(video)}
 
 
 def _question(video: Footage, table: Table) -> str:
