@@ -55,7 +55,7 @@ class Measurement:
         self._take_aim(aim, trace.camera)
         seen = see_turning(trace, progress)
         if self.log.speed is None:
-            self._take_speed(trace, seen, progress)
+            self._take_speed(dataclasses.replace(trace, camera=self.camera), seen, progress)
             seen = seen.while_moving(self.speeds > 0)
         if self.log.steering is None:
             self._take_turning_alone(seen, source)
@@ -106,8 +106,10 @@ class Measurement:
             f"{', and the throttle for the rest' if by_throttle else ''}. It is in proportion to "
             "the camera's height, and rests on its field of view."
         )
-        if usual.value < 2 * MIN_SPEED * self.vehicle.scale:
-            slow = msgspec.structs.replace(self.vehicle, slowest_speed=round(usual.value / 4, 4))
+        # At the size that it is taken to be, a small car may be slow, and turn very tightly.
+        if (scale := self.vehicle.scale) < 1 or usual.value < 2 * MIN_SPEED:
+            slowest = round(min(usual.value / 4, MIN_SPEED * scale / 2), 4)
+            slow = msgspec.structs.replace(self.vehicle, slowest_speed=slowest)
             self.vehicle = self.steering.vehicle = slow
 
     def _take_turning_alone(self, seen: SeenTurning, source: Path) -> None:

@@ -22,7 +22,7 @@ TOLERANCE = math.radians(0.7)
 _LEAST_MARGIN = math.radians(0.35)  # the error that all parts of a drive may share
 # From one frame to the next, shaking moves the picture more than driving does.
 _SPAN_SECONDS, _MAX_SPAN_STEPS = 0.3, 7
-_SLOW_STRIDE = 4
+_SLOW_STRIDE, _MOST_SPANS, _FRAMES_FOR_A_SPAN = 4, 480, 20
 _SPANS, _SPANS_IN_A_PART, _JOBS = 96, 4, 4
 _LOWEST = 0.75  # of the frame; the road below moves too far to follow
 _ROWS, _WINDOW, _BLUR = 10, 9, 0.8
@@ -40,10 +40,13 @@ class Aim(NamedTuple):
 
 
 def find_aim(trace: Trace, progress: Progress = silent) -> Aim:
-    aim = _aim_from(trace, _spans(trace, 1), progress)
-    if TOLERANCE < aim.pitch.margin < math.inf:  # a slow car needs longer to get anywhere
-        longer = _aim_from(trace, _spans(trace, _SLOW_STRIDE), progress)
-        aim = min(aim, longer, key=lambda each: each.pitch.margin)
+    aim = _aim_from(trace, _spans(trace, 1, _SPANS), progress)
+    many = min(int(trace.motion.usable.sum()) // _FRAMES_FOR_A_SPAN, _MOST_SPANS)
+    # A slow car needs longer to get anywhere, and one that is always turning needs more looks.
+    for stride, count in ((_SLOW_STRIDE, max(many // 2, _SPANS)), (1, many)):
+        if TOLERANCE < aim.pitch.margin < math.inf and count >= _SPANS:
+            again = _aim_from(trace, _spans(trace, stride, count), progress)
+            aim = min(aim, again, key=lambda each: each.pitch.margin)
     return aim
 
 
@@ -85,7 +88,7 @@ def aimed(camera: Camera, aim: Aim) -> Camera:
     return replace(camera, **known)
 
 
-def _spans(trace: Trace, stride: int) -> Indices:
+def _spans(trace: Trace, stride: int, count: int) -> Indices:
     """The entries of short runs of frames, from all over the drive."""
     motion = trace.motion
     steps = round(_SPAN_SECONDS / float(np.median(np.diff(motion.times))))
@@ -93,7 +96,7 @@ def _spans(trace: Trace, stride: int) -> Indices:
     strided = [each[::stride] for each in motion.segments()]
     runs = [each[: len(each) // length * length] for each in strided]
     spans = np.concatenate([np.zeros(0, int), *runs]).reshape(-1, length)
-    return np.take(spans, np.linspace(0, len(spans) - 1, min(_SPANS, len(spans))).astype(int), 0)
+    return np.take(spans, np.linspace(0, len(spans) - 1, min(count, len(spans))).astype(int), 0)
 
 
 def _firm_moves(frames: Sequence[Pixels]) -> Floats:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...runtime.arrays import Floats, Indices, Pixels
 from ...runtime.progress import Progress, silent
@@ -31,7 +32,7 @@ _SMOOTHINGS = (0.7, 3.0, 12.0)  # blocks; the least that shows a clear peak is u
 _CLEAR = 6.0  # times the noise
 _LESSER_PEAK = 0.2  # of the highest; its own ripples are lower
 _STANDING = 0.3  # correlation with no slide at all
-_MIN_SHARE, _MAX_SCATTER = 0.3, 0.2
+_MIN_SHARE, _FINE_SCATTER, _MAX_SCATTER = 0.3, 0.02, 0.2
 
 
 class GroundSpeed(NamedTuple):
@@ -151,6 +152,11 @@ def _slides(sums: Floats, counts: Floats) -> tuple[Floats, float]:
     both, right, left = slides.T
     apart = np.abs(right - left) / both / 2
     scatter = float(np.nanmedian(apart)) if np.isfinite(apart).any() else np.inf
+    # A median takes out strays. It reaches further where the road shows little.
+    known, reach = np.isfinite(both), 1 if scatter < _FINE_SCATTER else 4
+    if known.any():
+        around = sliding_window_view(np.pad(both[known], reach, "reflect"), 2 * reach + 1)
+        both[known] = np.median(around, axis=1)
     return np.where(standing, 0.0, both), scatter
 
 
