@@ -63,7 +63,11 @@ def describe_check(check: "MotionCheck") -> None:
     if check.faults:
         results.print("  Import corrects all but the sign, unless an option says otherwise.")
     elif check.correlation is None:
-        results.print("  It is too short, straight or featureless to check the steering against.")
+        results.print(
+            "  It is too short, straight, dark or featureless to check the steering against."
+        )
+    elif check.scale is None:
+        results.print("  The steering has the right sign. The picture is too faint to tell more.")
     else:
         results.print(
             f"  The steering agrees with the picture (correlation {check.correlation:.2f})."

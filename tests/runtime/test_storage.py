@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from steerline.runtime import SteerlineError
 from steerline.runtime.storage import staged_file, staged_folder
 
 KILLED = """
@@ -37,3 +38,12 @@ def test_a_partial_with_no_lock_goes_after_a_day_and_a_users_file_never(tmp_path
     with staged_file(tmp_path / "next") as partial:
         partial.touch()
     assert {path.name for path in tmp_path.iterdir()} == {"next", *names[1:]}
+
+
+def test_an_error_names_the_folder_that_was_asked_for_and_not_the_hidden_one(tmp_path):
+    with pytest.raises(FileNotFoundError) as failure, staged_folder(tmp_path / "out") as folder:
+        (folder / "speed.csv").read_text()
+    assert failure.value.filename == str(tmp_path / "out/speed.csv")
+    with pytest.raises(SteerlineError) as failure, staged_folder(tmp_path / "out") as folder:
+        raise SteerlineError(f"{folder}: too slow")
+    assert str(failure.value) == f"{tmp_path / 'out'}: too slow"

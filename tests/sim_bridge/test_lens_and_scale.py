@@ -31,8 +31,8 @@ from steerline.sim_bridge import (
 from steerline.sim_bridge.simulators.exact import ExactViews
 from steerline.sim_bridge.warp import Warper
 from steerline.traces import find_traces, read_trace
-from steerline.traces.motion_check import check_motion
 from steerline.traces.params import write_params
+from steerline.traces.picture_motion.check import check_motion
 from steerline.traces.roads.generate import generate, plan_drives
 from steerline.traces.writer import write_trace
 from steerline.train.device_views import DeviceViews
@@ -99,7 +99,7 @@ def test_a_spot_on_the_road_is_warped_to_where_that_lens_would_show_it(bent_trac
 
 def test_the_picture_gives_the_horizon_and_the_turning_through_that_lens(bent_trace):
     trace = read_trace(bent_trace)
-    check = check_motion(trace)
+    check, _ = check_motion(trace)
     assert check.horizon == pytest.approx((100 - 170 * np.tan(0.15)) / 200, abs=0.015)
     assert check.faults == []
 

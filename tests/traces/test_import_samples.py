@@ -14,7 +14,7 @@ from steerline.runtime import TraceError
 from steerline.traces import find_traces, read_trace
 from steerline.traces.importers import ImportOptions, import_log
 from steerline.traces.importers.convert import read_log
-from steerline.traces.motion_check import check_motion
+from steerline.traces.picture_motion.check import check_motion
 
 pytestmark = needs_real_data
 LOGS, REAL = SHARED_DATA / "logs", SHARED_DATA / "udacity/test/c"
@@ -92,7 +92,7 @@ def test_the_real_drive_comes_back_with_the_same_curvature_and_frames(way, video
         )
         result = import_log(bag, tmp_path / "trace", ImportOptions(calibration=REAL / "params.xml"))
     else:
-        result = import_with_table(video, tmp_path)
+        result = import_with_table(video, tmp_path, steering_delay_ms=0.0)
     again = read_trace(tmp_path / "trace")
     assert (result.frames, result.check.faults, again.camera) == (800, [], original.camera)
     np.testing.assert_allclose(again.motion.curvatures, motion.curvatures, atol=1e-6)
@@ -108,21 +108,13 @@ def test_a_flipped_sign_is_refused_unless_forced(video, tmp_path):
     assert "flipped" in import_with_table(video, tmp_path, sign=-1, force=True).check.faults[0]
 
 
-@pytest.mark.parametrize(
-    ("spoilt", "faults"),
-    [
-        ({"late": 0.2}, ["late"]),
-        ({"factor": 2}, ["times as fast"]),
-        ({"factor": 0}, ["never changes"]),
-        ({"steering_centre": 0.005}, ["further right"]),
-        ({"late": 0.2, "steering_delay_ms": 200}, []),
-    ],
-)
-def test_late_or_wrongly_scaled_steering_is_named(video, tmp_path, spoilt, faults):
-    found = import_with_table(video, tmp_path, **spoilt).check.faults
-    assert all(words in fault for words, fault in zip(faults, found, strict=True))
+@pytest.mark.parametrize("spoilt", [{"late": 0.3}, {"factor": 2}, {"factor": 0}])
+def test_late_wrongly_scaled_or_dead_steering_gives_way_to_the_picture(video, tmp_path, spoilt):
+    assert import_with_table(video, tmp_path, **spoilt).turning == "picture"
+    found, logged = (read_trace(each).motion.curvatures for each in (tmp_path / "trace", REAL))
+    assert np.std(found - logged) < 0.15 * logged.std()
 
 
 def test_the_check_is_silent_on_the_sound_traces():
-    checks = [check_motion(trace) for trace in find_traces(SHARED_DATA / "udacity")]
-    assert [(check.faults, check.correlation > 0.9) for check in checks] == [([], True)] * 3
+    checks = [check_motion(trace)[0] for trace in find_traces(SHARED_DATA / "udacity/train")]
+    assert [(check.faults, check.correlation > 0.9) for check in checks] == [([], True)] * 2

@@ -9,7 +9,8 @@ from ..picture_motion.estimates import Estimate
 
 # "overruled": the user gave another value. "unclear": the picture cannot tell.
 Outcome = Literal["applied", "confirmed", "overruled", "unclear"]
-_PLAINLY_WRONG = 2  # margins
+_NEGLIGIBLE = 0.8  # of the tolerance: no smaller change is made, so that a clean log stays as it is
+_CAUTION = 2  # a margin is seldom less than twice the true error
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -21,18 +22,22 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def weigh(
-    estimate: Estimate, stated: float | None, tolerance: float, *, given: bool = False
+    estimate: Estimate,
+    stated: float | None,
+    tolerance: float,
+    *,
+    given: bool = False,
+    plainly_wrong: float = 6.0,
 ) -> Outcome:
-    """`stated` is None if nobody knows it. A change of under half the `tolerance` is not made.
+    """`stated` is None if nobody knows it.
 
-    A rough estimate still replaces a value that it shows to be plainly wrong.
+    A rough estimate still replaces a value that lies `plainly_wrong` of its margins away.
     """
-    precise = estimate.margin <= tolerance
+    precise = estimate.margin <= _CAUTION * tolerance
     if stated is None:
-        return "applied" if estimate.margin <= _PLAINLY_WRONG * tolerance else "unclear"
-    if estimate.differs_from(
-        stated, tolerance / 2 if precise else _PLAINLY_WRONG * estimate.margin
-    ):
+        return "applied" if precise else "unclear"
+    negligible = _NEGLIGIBLE * tolerance if precise else plainly_wrong * estimate.margin
+    if estimate.differs_from(stated, negligible):
         return "overruled" if given else "applied"
     return "confirmed" if precise else "unclear"
 

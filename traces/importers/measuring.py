@@ -24,7 +24,7 @@ from .speeds import filled, usual_speed
 from .steering import Steering
 from .steering_fit import Source, fit_steering, fit_timing, timing_of_commands, with_picture
 
-_SPEED_TOLERANCE = 0.25  # a share; it rests on a height and a lens that are seldom better known
+_SPEED_TOLERANCE = 0.3  # a share; it rests on a height and a lens that are seldom better known
 _LONGEST_BLINDNESS = 0.25  # s on either side of a frame, in a video alone
 
 
@@ -72,8 +72,13 @@ class Measurement:
         horizon_option = "--horizon" if options.horizon is not None else rig
         yaw_option = "--camera-yaw" if options.camera_yaw is not None else rig
         stated = None if self.facts.is_open("horizon") else camera.pitch
-        pitch = weigh(aim.pitch, stated, aiming.TOLERANCE, given=bool(horizon_option))
-        yaw = weigh(aim.yaw, camera.yaw, aiming.TOLERANCE, given=bool(yaw_option))
+        pitch, yaw = (
+            weigh(found, before, aiming.TOLERANCE, given=bool(option), plainly_wrong=2)
+            for found, before, option in (
+                (aim.pitch, stated, horizon_option),
+                (aim.yaw, camera.yaw, yaw_option),
+            )
+        )
         if pitch == "applied":
             camera = msgspec.structs.replace(camera, pitch=round(aim.pitch.value, 6))
             self.facts.settle("horizon")
@@ -93,7 +98,7 @@ class Measurement:
             self.findings["speed"] = finding("unclear", UNKNOWN, "m/s", "--speed")
             return
         usual, throttle = usual_speed(ground), self.log.throttle
-        outcome = weigh(usual, given, 2 * _SPEED_TOLERANCE * usual.value, given=bool(given))
+        outcome = weigh(usual, given, _SPEED_TOLERANCE * usual.value, given=bool(given))
         self.findings["speed"] = finding(outcome, usual, "m/s", "--speed")
         speeds, by_throttle = filled(ground, throttle.at(self.times) if throttle else None)
         if outcome != "applied":
@@ -139,7 +144,7 @@ class Measurement:
                 self.facts.settle("wheelbase" if fit.by_wheelbase else "full_lock")
         elif check.scale is None:
             reason = seen.objection or "it turns too little"
-            self.log.notes.append(f"The picture cannot check the steering: {reason}.")
+            self.log.notes.append(f"The picture cannot measure the steering: {reason}.")
         if not check.flipped:
             self.check = msgspec.structs.replace(check, faults=[])
         if commands is not None:

@@ -16,7 +16,7 @@ from ..jobs import Advance, run_jobs
 from ..trace import Trace
 from .estimates import UNKNOWN, Estimate, margins
 from .rotation import fit_rotations
-from .tracking import SMALLEST, Greys, corners, followed
+from .tracking import SMALLEST, Greys, contrasts, corners, followed
 
 TOLERANCE = math.radians(0.7)
 _LEAST_MARGIN = math.radians(0.35)  # the error that all parts of a drive may share
@@ -29,7 +29,7 @@ _ROWS, _WINDOW, _BLUR = 10, 9, 0.8
 _NOISE = 0.25  # pixels
 _LENS_ERROR = 0.1  # of a turn, since the field of view is often a guess
 # A firm point stands out from the sensor's noise, moves, and is followed back to where it began.
-_MIN_CONTRAST = 4.0  # squared grey levels a pixel, in its weaker direction
+_MIN_CONTRAST = 4.0
 _MIN_MOVE, _MAX_ROUND_TRIP = 1.0, 0.5  # pixels
 _MIN_FIRM = 20  # in a span, on average. With fewer, as at night, the headlights' pool misleads
 
@@ -103,7 +103,8 @@ def _firm_moves(frames: Sequence[Pixels]) -> Floats:
     """[(first frame, last frame), point, (x, y)], with NaN at the end of those that are not firm."""
     soft = [cv2.GaussianBlur(frame, (0, 0), _BLUR) for frame in frames]
     starts = corners(soft[0][: int(_LOWEST * len(soft[0]))], _ROWS)
-    ends = np.where(_contrast(soft[0], starts)[:, None] > _MIN_CONTRAST, starts, np.float32("nan"))
+    sharp = contrasts(soft[0], starts, _WINDOW) > _MIN_CONTRAST
+    ends = np.where(sharp[:, None], starts, np.float32("nan"))
     for before, after in itertools.pairwise(soft):
         ends = followed(before, after, ends, _WINDOW)
     back = ends
@@ -112,12 +113,6 @@ def _firm_moves(frames: Sequence[Pixels]) -> Floats:
     returned = np.linalg.norm(back - starts, axis=1) < _MAX_ROUND_TRIP
     moved = np.linalg.norm(ends - starts, axis=1) > _MIN_MOVE
     return np.stack([starts, np.where((returned & moved)[:, None], ends, np.nan)])
-
-
-def _contrast(grey: Pixels, points: Floats) -> Floats:
-    # OpenCV divides each slope by half of the range of grey levels.
-    columns, rows = points.astype(int).T
-    return np.asarray(cv2.cornerMinEigenVal(grey, _WINDOW)[rows, columns] * (255 / 2) ** 2)
 
 
 def _best_spot(misfits: Callable[[float, float], Floats], greys: Greys) -> tuple[Floats, Floats]:

@@ -60,13 +60,18 @@ def _in_windows(trace: Trace) -> Trace:
 
 
 def judge(yaw_rates: Floats, seen: SeenTurning) -> MotionCheck:
-    if seen.objection:
+    trusted = not seen.objection
+    if not trusted and (seen := seen.with_glimpses()).objection:
         return MotionCheck()
     response = fit_response(
         seen, lambda gain, offset: gain * (yaw_rates - offset), float(yaw_rates.std())
     )
     if response.flipped:
         return MotionCheck(correlation=response.correlation, faults=[FLIPPED])
+    if not trusted:
+        return MotionCheck(
+            correlation=None if np.isnan(response.gain.value) else response.correlation
+        )
     if np.isnan(response.gain.value):
         if not seen.turns_clearly or response.correlation is None:
             return MotionCheck()

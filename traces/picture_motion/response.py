@@ -24,7 +24,7 @@ _ROUNDS = 7
 _LEFT = np.linspace(1, 1e-12, 17)
 _LAG_SHARES = -16 * np.diff(_LEFT * (1 - np.log(_LEFT)))
 # The errors that all parts of a drive may share: of the gain, in rad/s, and in s.
-_LEAST_GAIN, _LEAST_RATE, _LEAST_TIME = 0.02, 0.002, 0.008
+_LEAST_GAIN, _LEAST_RATE, _LEAST_TIME = 0.02, 0.002, 0.015
 
 
 class Response(NamedTuple):

@@ -52,6 +52,13 @@ def corners(grey: Pixels, rows: int) -> Floats:
     return np.stack([across, down], axis=-1).reshape(-1, 2).astype(np.float32) * 2 + _BORDER
 
 
+def contrasts(grey: Pixels, points: Floats, window: int) -> Floats:
+    """Around each point: the squared grey levels that a pixel's step changes, in its weaker direction."""
+    columns, rows = points.astype(int).T
+    # OpenCV divides each slope by half of the range of grey levels.
+    return np.asarray(cv2.cornerMinEigenVal(grey, window)[rows, columns] * (255 / 2) ** 2)
+
+
 def followed(
     before: Pixels, after: Pixels, points: Floats, window: int, guesses: Floats | None = None
 ) -> Floats:

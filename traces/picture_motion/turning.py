@@ -6,7 +6,7 @@ The road itself is no guide. It moves too fast to follow, and its lines stand st
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from ..jobs import Advance, run_jobs
 from ..trace import MAX_GAP, Motion, Trace
 from .estimates import smoothed
 from .rotation import fit_rotations
-from .tracking import SMALLEST, Greys, corners, followed
+from .tracking import SMALLEST, Greys, contrasts, corners, followed
 
 SMOOTHING = 0.06  # s
 MIN_SECONDS = 3.0
@@ -27,6 +27,8 @@ _ROWS, _WINDOW, _BLUR = 6, 13, 1.3
 _MIN_SKY = 16  # rows
 _NOISE = 0.25  # pixels
 _MIN_SUPPORT = 12  # points
+# In a faint frame, as at night, noise passes for corners that stand still, and hides a part of each turn.
+_MIN_CONTRAST, _NOISE_CONTRAST = 2.0, 0.5
 # Points are followed from a key frame: noise and compression swallow the tiny moves of one step.
 _MAX_STEPS, _ENOUGH_MOVE = 8, 5.0  # frames, pixels
 _BATCH, _JOBS, _JOB_FRAMES = 128, 8, 200
@@ -38,6 +40,7 @@ class SeenTurning:
 
     steps: Floats  # s; 0 where no frame follows
     turns: Floats  # rad to the left; NaN where the picture fails
+    glimpsed: Floats | None = None  # the same, with faint frames too: good for the sign alone
 
     @property
     def known(self) -> Mask:
@@ -64,7 +67,12 @@ class SeenTurning:
         return np.asarray(turned / np.maximum(taken, max(doubt, 1e-9) * period))
 
     def while_moving(self, moving: Mask) -> "SeenTurning":
-        return SeenTurning(self.steps * moving, np.where(moving, self.turns, np.nan))
+        return replace(self, steps=self.steps * moving, turns=np.where(moving, self.turns, np.nan))
+
+    def with_glimpses(self) -> "SeenTurning":
+        if self.glimpsed is None:
+            return self
+        return SeenTurning(self.steps, np.where(self.steps > 0, self.glimpsed, np.nan))
 
     @property
     def turns_clearly(self) -> bool:
@@ -75,7 +83,7 @@ class SeenTurning:
         """Why a log must not be corrected by it, or "" if it may be."""
         if self.steps.sum() < MIN_SECONDS:
             return "it is too short"
-        return "too little above the horizon can be followed" if self.share < _MIN_SHARE else ""
+        return "it is too dark, or too bare above the horizon" if self.share < _MIN_SHARE else ""
 
 
 def steps_of(motion: Motion) -> Floats:
@@ -93,7 +101,8 @@ def in_jobs(steps: Floats) -> list[Indices]:
 
 def see_turning(trace: Trace, progress: Progress = silent) -> SeenTurning:
     steps, greys = steps_of(trace.motion), Greys(trace.camera)
-    seen = SeenTurning(steps, np.full(len(steps), np.nan))
+    turns, glimpsed = np.full((2, len(steps)), np.nan)
+    seen = SeenTurning(steps, turns, glimpsed)
     sky = int(trace.camera.horizon() / greys.zoom)
     if sky < _MIN_SKY or min(greys.size) < SMALLEST:
         return seen
@@ -102,12 +111,13 @@ def see_turning(trace: Trace, progress: Progress = silent) -> SeenTurning:
         moves = _moves_from_keys(greys.read(trace, entries), entries, steps, sky)
         heading = 0.0  # from the key frame
         while batch := list(itertools.islice(moves, _BATCH)):
-            ends, counts, points = map(np.array, zip(*batch, strict=True))
+            ends, counts, faint, points = map(np.array, zip(*batch, strict=True))
             before, after = greys.rays(points).swapaxes(0, 1)
             fit = fit_rotations(before, after, _NOISE * greys.pixel, far=True)
             headings = np.where(fit.support >= _MIN_SUPPORT, fit.turns, np.nan)
             earlier = np.where(counts > 1, np.append(heading, headings[:-1]), 0.0)
-            seen.turns[ends - 1] = headings - earlier
+            glimpsed[ends - 1] = headings - earlier
+            turns[ends - 1] = np.where(faint, np.nan, headings - earlier)
             heading = headings[-1]
             advance(len(batch))
 
@@ -117,21 +127,26 @@ def see_turning(trace: Trace, progress: Progress = silent) -> SeenTurning:
 
 def _moves_from_keys(
     frames: Iterable[Pixels], entries: Indices, steps: Floats, sky: int
-) -> Iterator[tuple[int, int, Floats]]:
-    """For each frame that ends a step: its entry, the steps since the key frame, and the points in both."""
+) -> Iterator[tuple[int, int, bool, Floats]]:
+    """For each frame that ends a step: its entry, the steps since the key frame, whether that is
+    faint, and the points in both.
+    """
     key: Pixels = np.zeros(0)
     starts: Floats = np.zeros(0)
-    now, count = starts, 0
+    now, count, faint = starts, 0, True
     for entry, frame in zip(entries.tolist(), frames, strict=True):
         soft = cv2.GaussianBlur(frame[: sky + _WINDOW], (0, 0), _BLUR)
         if len(key) and steps[entry - 1]:
             count += 1
             guesses = starts + (now - starts) * (count / (count - 1)) if count > 1 else None
             now = followed(key, soft, starts, _WINDOW, guesses)
-            yield entry, count, np.stack([starts, now])
+            yield entry, count, faint, np.stack([starts, now])
             # Lost points count as having moved far.
             near = np.sum(np.linalg.norm(now - starts, axis=1) < _ENOUGH_MOVE)
             if count < _MAX_STEPS and 4 * near > len(starts):
                 continue
         key, count = soft, 0
         starts = now = corners(soft[:sky], _ROWS)
+        noise = cv2.absdiff(frame[:sky:2], soft[:sky:2])
+        least = max(_MIN_CONTRAST, _NOISE_CONTRAST * float(np.median(noise[:, ::4])) ** 2)
+        faint = bool(np.sum(contrasts(soft, starts, _WINDOW) > least) < _MIN_SUPPORT)

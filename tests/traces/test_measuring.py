@@ -1,0 +1,150 @@
+"""Import against generated drives whose car is known."""
+
+import math
+import shutil
+
+import numpy as np
+import pytest
+from logs import video_frames, write_bag, write_tub
+from msgspec.structs import replace
+from painted import command
+
+from steerline.runtime import SteerlineError, TraceError
+from steerline.runtime.camera import Camera, Region, Vehicle
+from steerline.runtime.units import to_steering
+from steerline.traces import read_trace
+from steerline.traces.importers import ImportOptions, import_log
+from steerline.traces.params import write_params
+from steerline.traces.picture_motion.check import check_motion
+from steerline.traces.roads.generate import generate, plan_drives
+
+CAMERA = Camera(
+    width=240,
+    height=160,
+    fx=120,
+    fy=120,
+    cx=120,
+    cy=80,
+    mount_height=1.6,
+    pitch=0.1,
+    yaw=-0.05,
+    region_of_interest=Region(70, 30, 125, 210),
+)
+LENS = {"fov": 90.0, "camera_height": 1.6}
+TABLE = {"units": "curvature", "positive": "left", "speed_units": "m/s"} | LENS
+TRIM, GAIN, DELAY = 0.003, 0.7, 0.25
+DEGREE = math.radians(1)
+
+
+@pytest.fixture(scope="module")
+def drives(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drives")
+    write_params(folder / "params.xml", CAMERA, Vehicle())
+    plans = plan_drives(["winter", "night"], 1, seed=5, length=400, frame_rate=12)
+    return [read_trace(each) for each in generate(plans, folder, params=folder / "params.xml")]
+
+
+def logged(drive, folder, trim=0.0, gain=1.0, delay=0.0):
+    """A car that turns `gain` times as much as its steering, less the trim, said `delay` before."""
+    motion = drive.motion
+    (log := folder / "log").mkdir()
+    shutil.copy(drive.folder / "camera_front.avi", log / "drive.avi")
+    steering = np.interp(motion.times + delay, motion.times, motion.curvatures) / gain + trim
+    table = np.stack([motion.times, steering, motion.speeds], axis=1)
+    np.savetxt(log / "drive.csv", table, "%.12g", ",", header="time,steering,speed", comments="")
+    return log
+
+
+def imported(log, **options):
+    out = log.with_name("trace")
+    return import_log(log, out, ImportOptions(**options)), read_trace(out)
+
+
+def heading_error(trace, drive):
+    """In rad, over the worst two seconds."""
+    wrong = (trace.motion.curvatures * trace.motion.speeds)[:-1] - (
+        drive.motion.curvatures * drive.motion.speeds
+    )[:-1]
+    return np.abs(np.convolve(wrong / 12, np.ones(24), "valid")).max()
+
+
+def test_the_trim_the_gain_the_delay_and_the_aim_are_found_and_applied(drives, tmp_path):
+    result, trace = imported(logged(drives[0], tmp_path, TRIM, GAIN, DELAY), **TABLE)
+    vehicle = trace.vehicle
+    assert to_steering(vehicle, 0.0, None) == pytest.approx(TRIM, rel=0.05)
+    assert to_steering(vehicle, 0.01, None) - TRIM == pytest.approx(0.01 / GAIN, rel=0.05)
+    assert vehicle.steering_delay + vehicle.steering_lag == pytest.approx(DELAY, abs=0.03)
+    assert trace.camera.pitch == pytest.approx(CAMERA.pitch, abs=0.7 * DEGREE)
+    assert trace.camera.yaw == pytest.approx(CAMERA.yaw, abs=0.7 * DEGREE)
+    assert result.turning == "picture"
+    assert heading_error(trace, drives[0]) < 2 * DEGREE
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["day", "night"])
+def test_a_clean_log_is_left_as_it_is(drives, tmp_path, which):
+    drive = drives[which]
+    result, trace = imported(logged(drive, tmp_path), **TABLE, horizon=CAMERA.horizon_share())
+    assert (result.turning, result.check.faults) == ("log", [])
+    np.testing.assert_allclose(trace.motion.curvatures, drive.motion.curvatures, atol=1e-6)
+    assert trace.vehicle == replace(Vehicle(), steering_gain=1.0, steering_measures="curvature")
+
+
+def test_at_night_it_asks_for_the_horizon_and_finds_no_fault(drives, tmp_path):
+    with pytest.raises(SteerlineError, match=r"nor its picture.*\n  --horizon"):
+        imported(logged(drives[1], tmp_path), **TABLE)
+    check, _ = check_motion(drives[1])
+    assert (check.faults, check.horizon) == ([], None)
+
+
+def test_an_option_wins_and_the_picture_says_that_it_disagrees(drives, tmp_path):
+    log = logged(drives[0], tmp_path, TRIM)
+    given = TABLE | {"horizon": 0.5, "steering_centre": 0.0, "camera_yaw": 0.0}
+    flags = [
+        part for name, value in given.items() for part in ("--" + name.replace("_", "-"), value)
+    ]
+    done = command("steerline", "traces", "import", log, "--out", tmp_path / "trace", *flags)
+    trace = read_trace(tmp_path / "trace")
+    assert (trace.camera.pitch, trace.camera.yaw, trace.vehicle.steering_centre) == (0, 0, 0)
+    np.testing.assert_allclose(
+        trace.motion.curvatures, drives[0].motion.curvatures + TRIM, atol=1e-6
+    )
+    for option in ("--horizon", "--steering-centre", "--camera-yaw"):
+        assert f"disagrees with {option}" in done.stderr
+
+
+def test_a_video_alone_gives_the_turning_and_the_speed(drives, tmp_path):
+    (log := logged(drives[0], tmp_path)).joinpath("drive.csv").unlink()
+    result, trace = imported(log, **LENS)
+    assert result.usable_frames > 0.98 * result.frames
+    assert np.median(trace.motion.speeds / drives[0].motion.speeds) == pytest.approx(1, abs=0.05)
+    assert heading_error(trace, drives[0]) < 2 * DEGREE
+
+
+def test_a_video_alone_that_shows_nothing_is_refused(drives, tmp_path):
+    (log := logged(drives[0], tmp_path)).joinpath("drive.csv").unlink()
+    with pytest.raises(TraceError, match="does not show the turning") as refusal:
+        imported(log, **LENS, speed=10.0, horizon=0.3, rate=400.0)
+    assert ".partial" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("bias", "source"), [(0.0, "log"), (0.008, "picture")])
+def test_a_measured_yaw_rate_is_used_only_if_it_is_sound(drives, tmp_path, bias, source):
+    motion, frames = drives[0].motion, video_frames(drives[0].folder / "camera_front.avi")
+    bag = write_bag(
+        tmp_path / "a.bag", 1e9 + motion.times, motion.speeds, motion.curvatures + bias, frames
+    )
+    result, trace = imported(bag, **LENS)
+    assert (result.turning, trace.vehicle.steering_centre) == (source, 0)
+    assert heading_error(trace, drives[0]) < 2 * DEGREE
+
+
+def test_a_tub_gets_its_speed_and_keeps_its_commands_within_its_own_range(drives, tmp_path):
+    # The same pictures, from a car of a tenth the size.
+    motion, frames = drives[0].motion, video_frames(drives[0].folder / "camera_front.avi")
+    tub = write_tub(tmp_path / "tub", [(motion.times, 10 * motion.curvatures + 0.2, frames)])
+    result, trace = imported(tub, fov=90.0)
+    assert np.median(trace.motion.speeds / motion.speeds) == pytest.approx(0.1, rel=0.05)
+    assert "--speed" not in result.assumed
+    vehicle = trace.vehicle
+    assert vehicle.steering_centre == pytest.approx(-math.degrees(0.26 * 0.2) / 23, rel=0.05)
+    assert to_steering(vehicle, vehicle.tightest_turn, None) == pytest.approx(-1)
