@@ -40,6 +40,9 @@ def import_log(
     ] = None,
     time_units: Annotated[str | None, _motion(metavar="s|ms|us|ns")] = None,
     steering_delay_ms: Annotated[float | None, _motion(help="How late the steering is.")] = None,
+    as_logged: Annotated[
+        bool, _motion("--as-logged", help="Measure nothing from the picture.")
+    ] = False,
     force: Annotated[
         bool, _motion("--force", help="Keep a sign that the picture contradicts.")
     ] = False,

@@ -33,7 +33,8 @@ def describe_import(result: "Imported", out: Path) -> None:
     results.print(
         "  Assumed: " + " ".join(f"{name} {value}" for name, value in result.assumed.items())
     )
-    results.print("  Measured:")
+    if result.measured:
+        results.print("  Measured:")
     for name, found in result.measured.items():
         line = f"    {name:<16}{_described(name, found)}"
         if found.outcome == "overruled":

@@ -92,7 +92,7 @@ def test_the_real_drive_comes_back_with_the_same_curvature_and_frames(way, video
         )
         result = import_log(bag, tmp_path / "trace", ImportOptions(calibration=REAL / "params.xml"))
     else:
-        result = import_with_table(video, tmp_path, steering_delay_ms=0.0)
+        result = import_with_table(video, tmp_path, as_logged=True)
     again = read_trace(tmp_path / "trace")
     assert (result.frames, result.check.faults, again.camera) == (800, [], original.camera)
     np.testing.assert_allclose(again.motion.curvatures, motion.curvatures, atol=1e-6)

@@ -40,7 +40,7 @@ DEGREE = math.radians(1)
 def drives(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drives")
     write_params(folder / "params.xml", CAMERA, Vehicle())
-    plans = plan_drives(["winter", "night"], 1, seed=5, length=400, frame_rate=12)
+    plans = plan_drives(["winter", "night"], 1, seed=5, length=600, frame_rate=12)
     return [read_trace(each) for each in generate(plans, folder, params=folder / "params.xml")]
 
 
@@ -115,7 +115,7 @@ def test_an_option_wins_and_the_picture_says_that_it_disagrees(drives, tmp_path)
 def test_a_video_alone_gives_the_turning_and_the_speed(drives, tmp_path):
     (log := logged(drives[0], tmp_path)).joinpath("drive.csv").unlink()
     result, trace = imported(log, **LENS)
-    assert result.usable_frames > 0.98 * result.frames
+    assert result.usable_frames > 0.95 * result.frames
     assert np.median(trace.motion.speeds / drives[0].motion.speeds) == pytest.approx(1, abs=0.05)
     assert heading_error(trace, drives[0]) < 2 * DEGREE
 

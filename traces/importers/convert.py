@@ -82,6 +82,8 @@ def import_log(
         raise SettingError(f"{out} is inside the log, which is never changed. Name another --out.")
     check_replaceable(out, ())
     log = read_log(source, options)
+    if options.as_logged and log.steering is None:
+        raise SettingError(f"{source} has no table of steering. Add one, or leave out --as-logged.")
     frames = _sound_frames(log, progress)
     first = list(itertools.islice(frames, _AHEAD))
     if len(first) < 2:

@@ -47,6 +47,9 @@ class Measurement:
     def measure(self, folder: Path, source: Path, progress: Progress) -> None:
         """`folder` holds the trace's video."""
         self.vehicle, count = self.steering.vehicle, len(self.times)
+        if self.facts.options.as_logged:
+            self.yaw_rates = self.steering.yaw_rates(self._logged_steering(), self.speeds)
+            return
         usable = self.speeds > MIN_SPEED * self.vehicle.scale
         motion = Motion(np.arange(count), self.times, self.speeds, np.zeros(count), usable)
         trace = Trace(folder, self.camera, self.vehicle, motion, "")
@@ -60,11 +63,14 @@ class Measurement:
         if self.log.steering is None:
             self._take_turning_alone(seen, source)
         else:
-            late = (self.facts.options.steering_delay_ms or 0.0) / 1000
-            self._take_turning(self.log.steering.at(self.times + late), seen, source)
+            self._take_turning(self._logged_steering(), seen, source)
         horizon = self.findings["horizon"]
         if horizon.outcome != "unclear":
             self.check = msgspec.structs.replace(self.check, horizon=horizon.value)
+
+    def _logged_steering(self) -> Floats:
+        assert self.log.steering is not None
+        return self.log.steering.at(self.times + (self.facts.options.steering_delay_ms or 0) / 1000)
 
     def _take_aim(self, aim: aiming.Aim, seen_from: Camera) -> None:
         options, camera = self.facts.options, self.camera

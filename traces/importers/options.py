@@ -34,6 +34,7 @@ class ImportOptions(msgspec.Struct, frozen=True, kw_only=True):
     rate: float | None = None  # Hz, in place of the log's times
     time_units: Literal["s", "ms", "us", "ns"] | None = None
     steering_delay_ms: float | None = None  # how late the log's steering is
+    as_logged: bool = False  # measure nothing from the picture
     force: bool = False  # keep a sign that the picture contradicts
 
     wheelbase: float | None = None
@@ -102,7 +103,9 @@ class Facts:
 
     def want(self, name: str, meaning: str, stand_in: float) -> Any:
         """Like `need`, for what the picture may tell."""
-        if (value := self.get(name)) is None:
+        if self.options.as_logged:
+            value = self.need(name, meaning)
+        elif (value := self.get(name)) is None:
             self._open[name] = f"  {flag(name)} {meaning}"
         return stand_in if value is None else value
 
