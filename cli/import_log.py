@@ -39,7 +39,10 @@ def import_log(
         float | None, _motion(help="Frames a second, in place of the log's times.")
     ] = None,
     time_units: Annotated[str | None, _motion(metavar="s|ms|us|ns")] = None,
-    steering_delay_ms: Annotated[float | None, _motion(help="How late the steering is.")] = None,
+    steering_delay_ms: Annotated[
+        float | None,
+        _motion(help="How late the steering is: -200 if the car turns 200 ms after it."),
+    ] = None,
     as_logged: Annotated[
         bool, _motion("--as-logged", help="Measure nothing from the picture.")
     ] = False,

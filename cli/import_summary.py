@@ -61,7 +61,8 @@ def _described(name: str, found: "Finding") -> str:
     unit = found.unit if found.unit in ("", "°") else f" {found.unit}"
     figure = f"{round(found.value, digits) + 0.0:.{digits}f} ± {found.margin:.{digits}f}{unit}"
     if found.outcome == "overruled":
-        return f"{figure}: the picture disagrees with {found.option}, which is kept"
+        hint = f". It suggests {-found.value:.0f}" if found.option == "--steering-delay-ms" else ""
+        return f"{figure}: the picture disagrees with {found.option}, which is kept{hint}"
     if name == "delay" and found.outcome == "applied" and found.value < 0:
         return f"{figure}: the log's clock is late against the camera's; applied"
     return f"{figure}: {_AS_SAID[found.outcome]}"

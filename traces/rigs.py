@@ -13,7 +13,15 @@ from .trace import Trace
 
 _MAX_GAIN_RATIO = 2.0  # between two measurements of one car; other units differ by far more
 # What import measures, and so differs a little from one log to the next.
-_MEASURED = ("wheelbase", "full_lock", "steering_delay", "steering_lag", "slowest_speed")
+_MEASURED = (
+    "wheelbase",
+    "full_lock",
+    "steering_gain",
+    "steering_centre",
+    "steering_delay",
+    "steering_lag",
+    "slowest_speed",
+)
 
 _log = logging.getLogger(__name__)
 
@@ -45,15 +53,21 @@ def on_one_rig(traces: Sequence[Trace]) -> list[Trace]:
 
 
 def _same_car(first: Vehicle, other: Vehicle) -> bool:
-    unnamed = {"steering_gain": None, "steering_centre": 0.0, "steering_measures": "angle"}
-    if other in (first, msgspec.structs.replace(first, **unnamed)):
-        return True
-    measured = {
-        name: getattr(first, name) for name in (*_MEASURED, "steering_gain", "steering_centre")
-    }
-    if not other.steering_gain or msgspec.structs.replace(other, **measured) != first:
+    if first.steering_gain and not other.steering_gain:  # such as a video alone
+        return other.scale == first.scale
+    measured = {name: getattr(first, name) for name in _MEASURED}
+    return other == first or (
+        msgspec.structs.replace(other, **measured) == first and same_units(first, other)
+    )
+
+
+def same_units(first: Vehicle, other: Vehicle) -> bool:
+    """Whether both name steering units, and those could be two measurements of the same."""
+    if not (first.steering_gain and other.steering_gain):
         return False
-    return 1 / _MAX_GAIN_RATIO < _steering_slope(other) / _steering_slope(first) < _MAX_GAIN_RATIO
+    ratio = _steering_slope(other) / _steering_slope(first)
+    alike = first.steering_measures == other.steering_measures
+    return alike and 1 / _MAX_GAIN_RATIO < ratio < _MAX_GAIN_RATIO
 
 
 def _steering_slope(vehicle: Vehicle) -> float:

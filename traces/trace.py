@@ -75,7 +75,8 @@ class Trace:
         if differences := unbridgeable(own, camera):
             raise TraceError(
                 f"The camera of {self.folder} differs from the model's in {', '.join(differences)}. "
-                "One model has one camera: use traces from one rig."
+                "One model has one camera: use traces from one rig, and import a short or dark one "
+                "with another's params.xml as --calibration."
             )
         remounted = set(camera.differences(own)) - {"region_of_interest"}
         return replace(self, camera=camera, recorded_by=own if remounted else None)

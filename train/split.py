@@ -24,8 +24,8 @@ def split_road(road: Road) -> tuple[list[Stretch], list[Stretch]]:
     if not len(blocks) or road.length < 2 * (block + guard):
         raise TraceError(
             f"There is too little road to train on: {road.length:.0f} m, of which the longest "
-            f"unbroken drive is {np.max(road.ends - road.starts):.0f} m. Validation takes "
-            f"{block:.0f} m unbroken. Give at least {2 * (block + guard):.0f} m in all."
+            f"unbroken drive is {np.max(road.ends - road.starts):.0f} m. Give at least "
+            f"{2 * (block + guard):.0f} m in all, with {block:.0f} m unbroken for validation."
         )
     bounds = np.searchsorted(road.distances, np.stack([blocks, blocks + block], axis=1))
     # Picked evenly from straightest to most winding, so that validation is as hard as the rest.

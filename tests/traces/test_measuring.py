@@ -3,9 +3,10 @@
 import math
 import shutil
 
+import cv2
 import numpy as np
 import pytest
-from logs import video_frames, write_bag, write_tub
+from logs import video_frames, write_bag, write_tub, write_video
 from msgspec.structs import replace
 from painted import command
 
@@ -118,6 +119,35 @@ def test_a_video_alone_gives_the_turning_and_the_speed(drives, tmp_path):
     assert result.usable_frames > 0.95 * result.frames
     assert np.median(trace.motion.speeds / drives[0].motion.speeds) == pytest.approx(1, abs=0.05)
     assert heading_error(trace, drives[0]) < 2 * DEGREE
+
+
+def with_caption(frame):
+    for row in (14, 34):
+        cv2.putText(frame, "DASHCAM 2026/05/02 45 km/h", (2, row), 0, 0.5, (255, 255, 255), 2)
+    return frame
+
+
+def test_a_caption_repeated_frames_and_a_stop_do_not_fool_it(drives, tmp_path):
+    frames = list(map(with_caption, video_frames(drives[0].folder / "camera_front.avi")))[:300]
+    shown = np.repeat(np.r_[:150, [150] * 60, 150:300], 2)
+    write_video(tmp_path / "drive.mp4", (frames[each] for each in shown), 24)
+    found, true = imported(tmp_path / "drive.mp4", **LENS)[1].motion, drives[0].motion
+    assert not found.usable[320:400].any()
+    assert np.median((found.speeds / true.speeds[shown])[found.usable]) == pytest.approx(
+        1, abs=0.05
+    )
+    turning = (found.curvatures * found.speeds)[found.usable]
+    expected = (true.curvatures * true.speeds)[shown][found.usable]
+    assert turning @ expected / (expected @ expected) == pytest.approx(1, abs=0.06)
+
+
+def test_a_night_drive_takes_the_car_that_a_day_measured(drives, tmp_path):
+    car = Vehicle(steering_gain=1 / GAIN, steering_centre=TRIM, steering_measures="curvature")
+    write_params(tmp_path / "params.xml", CAMERA, car := replace(car, steering_delay=DELAY))
+    log, table = logged(drives[1], tmp_path, TRIM, GAIN, DELAY), dict(list(TABLE.items())[:3])
+    _, trace = imported(log, **table, calibration=tmp_path / "params.xml")
+    assert trace.vehicle == car
+    assert heading_error(trace, drives[1]) < 0.2 * DEGREE
 
 
 def test_a_video_alone_that_shows_nothing_is_refused(drives, tmp_path):

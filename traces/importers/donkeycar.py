@@ -82,6 +82,8 @@ def read(tub: Path, options: ImportOptions) -> Log:
     skipped: Counter[str] = Counter()
     manifest = _manifest(tub)
     records = sorted(_records(tub, manifest, skipped), key=lambda record: record.index)
+    if not records and not skipped[BROKEN_LINE]:
+        raise TraceError(f"{tub} has no records but deleted ones. Name another tub.")
     rows = [record.row() for record in records]
     steps = np.diff([row.time for row in rows if math.isfinite(row.time)])
     untimed = not options.rate and not (len(steps) and np.median(steps) >= _QUICKEST_FRAME)

@@ -28,6 +28,7 @@ def weigh(
     *,
     given: bool = False,
     plainly_wrong: float = 6.0,
+    negligible: float = 0.0,
 ) -> Outcome:
     """`stated` is None if nobody knows it.
 
@@ -36,8 +37,8 @@ def weigh(
     precise = estimate.margin <= _CAUTION * tolerance
     if stated is None:
         return "applied" if precise else "unclear"
-    negligible = _NEGLIGIBLE * tolerance if precise else plainly_wrong * estimate.margin
-    if estimate.differs_from(stated, negligible):
+    least = _NEGLIGIBLE * tolerance if precise else plainly_wrong * estimate.margin
+    if estimate.differs_from(stated, max(least, negligible)):
         return "overruled" if given else "applied"
     return "confirmed" if precise else "unclear"
 

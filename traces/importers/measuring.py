@@ -15,6 +15,7 @@ from ..picture_motion import aim as aiming
 from ..picture_motion.check import MotionCheck, judge
 from ..picture_motion.estimates import UNKNOWN, Estimate
 from ..picture_motion.ground import see_speed
+from ..picture_motion.overlay import find_overlay
 from ..picture_motion.turning import SeenTurning, see_turning
 from ..trace import MIN_SPEED, Motion, Trace
 from .findings import Finding, finding, weigh
@@ -24,7 +25,7 @@ from .speeds import filled, usual_speed
 from .steering import Steering
 from .steering_fit import Source, fit_steering, fit_timing, timing_of_commands, with_picture
 
-_SPEED_TOLERANCE = 0.3  # a share; it rests on a height and a lens that are seldom better known
+_SPEED_TOLERANCE = 0.15  # a share; it rests on a height and a lens that are seldom better known
 _LONGEST_BLINDNESS = 0.25  # s on either side of a frame, in a video alone
 
 
@@ -53,12 +54,18 @@ class Measurement:
         usable = self.speeds > MIN_SPEED * self.vehicle.scale
         motion = Motion(np.arange(count), self.times, self.speeds, np.zeros(count), usable)
         trace = Trace(folder, self.camera, self.vehicle, motion, "")
-        aim = aiming.find_aim(trace, progress)
+        overlay = find_overlay(trace)
+        aim = aiming.find_aim(trace, overlay, progress)
         trace = dataclasses.replace(trace, camera=aiming.aimed(self.camera, aim))
         self._take_aim(aim, trace.camera)
-        seen = see_turning(trace, progress)
+        seen = see_turning(trace, overlay, progress)
         if self.log.speed is None:
-            self._take_speed(dataclasses.replace(trace, camera=self.camera), seen, progress)
+            if seen.standing is not None:
+                self.speeds = self.speeds * ~seen.standing
+            seen = seen.while_moving(self.speeds > 0)
+            if self.findings["horizon"].outcome != "overruled":
+                trace = dataclasses.replace(trace, camera=self.camera)
+            self._take_speed(trace, seen, source, progress)
             seen = seen.while_moving(self.speeds > 0)
         if self.log.steering is None:
             self._take_turning_alone(seen, source)
@@ -70,7 +77,7 @@ class Measurement:
 
     def _logged_steering(self) -> Floats:
         assert self.log.steering is not None
-        return self.log.steering.at(self.times + (self.facts.options.steering_delay_ms or 0) / 1000)
+        return self.log.steering.at(self.times - self.steering.shift)
 
     def _take_aim(self, aim: aiming.Aim, seen_from: Camera) -> None:
         options, camera = self.facts.options, self.camera
@@ -97,12 +104,19 @@ class Measurement:
             yaw, Estimate(*map(math.degrees, aim.yaw)), "°", yaw_option or "--camera-yaw"
         )
 
-    def _take_speed(self, trace: Trace, seen: SeenTurning, progress: Progress) -> None:
+    def _take_speed(
+        self, trace: Trace, seen: SeenTurning, source: Path, progress: Progress
+    ) -> None:
         given = self.facts.options.speed
         ground = None if self.facts.is_open("horizon") else see_speed(trace, seen, progress)
         if ground is None:
             self.findings["speed"] = finding("unclear", UNKNOWN, "m/s", "--speed")
             return
+        if not (ground.speeds > 0).any():
+            raise TraceError(
+                f"The road in {source} moves away from the camera. Import a camera that looks "
+                "forwards, and a video that runs forwards."
+            )
         usual, throttle = usual_speed(ground), self.log.throttle
         outcome = weigh(usual, given, _SPEED_TOLERANCE * usual.value, given=bool(given))
         self.findings["speed"] = finding(outcome, usual, "m/s", "--speed")
@@ -112,10 +126,10 @@ class Measurement:
             return
         self.speeds = speeds * (self.speeds > 0)
         self.facts.settle("speed")
+        rest = ", and the throttle for the rest" if by_throttle and ground.share < 0.995 else ""
         self.log.notes.append(
-            f"The road's motion gave the speed for {ground.share:.0%} of the time"
-            f"{', and the throttle for the rest' if by_throttle else ''}. It is in proportion to "
-            "the camera's height, and rests on its field of view."
+            f"The road's motion gave the speed for {ground.share:.0%} of the time{rest}. It is in "
+            "proportion to the camera's height, and rests on its field of view."
         )
         # At the size that it is taken to be, a small car may be slow, and turn very tightly.
         if (scale := self.vehicle.scale) < 1 or usual.value < 2 * MIN_SPEED:
@@ -148,9 +162,17 @@ class Measurement:
             self.findings |= found
             if found["steering gain"].outcome == "applied":
                 self.facts.settle("wheelbase" if fit.by_wheelbase else "full_lock")
-        elif check.scale is None:
-            reason = seen.objection or "it turns too little"
-            self.log.notes.append(f"The picture cannot measure the steering: {reason}.")
+            if self.vehicle.wheelbase != steering.vehicle.wheelbase:
+                self.log.notes.append(
+                    f"No steering's travel explains that gain, so the wheelbase is taken to be "
+                    f"{self.vehicle.wheelbase:.2g} m. For true metres, check --camera-height and --fov."
+                )
+        else:
+            if not self.log.measured:
+                self.yaw_rates = steering.as_answered(self.yaw_rates, seen.steps)
+            if check.scale is None:
+                reason = seen.objection or "it turns too little, or not as the steering does"
+                self.log.notes.append(f"The picture cannot measure the steering: {reason}.")
         if not check.flipped:
             self.check = msgspec.structs.replace(check, faults=[])
         if commands is not None:

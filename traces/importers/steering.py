@@ -12,6 +12,8 @@ from ...runtime.camera import Vehicle
 from ...runtime.errors import SettingError
 from ...runtime.units import SteeringUnits, is_angle, steered_in, to_measured, to_yaw_rates
 from ..params import read_params
+from ..picture_motion.response import answered
+from ..rigs import same_units
 from .calibration import is_params
 from .options import Facts
 
@@ -34,7 +36,7 @@ class Steering:
         self.from_rig = is_params(calibration)
         if calibration and self.from_rig:
             usual = read_params(Path(calibration))[1]
-            lock = usual.full_lock and math.degrees(usual.full_lock)
+            lock = usual.full_lock and round(math.degrees(usual.full_lock), 6)
             facts.preset = msgspec.structs.replace(
                 facts.preset,
                 wheelbase=usual.wheelbase,
@@ -70,8 +72,18 @@ class Steering:
             scale=scale,
             full_lock=lock and math.radians(lock),
         )
-        centre = options.steering_centre or 0.0
-        self.vehicle = steered_in(body, self._units, positive, centre=centre) if units else body
+        self.vehicle = steered_in(body, self._units, positive) if units else body
+        if not (options.full_lock or options.steering_ratio) and same_units(usual, self.vehicle):
+            self.vehicle = body  # with the centre and the gain that were measured for it
+        if options.steering_centre is not None:
+            self.vehicle = msgspec.structs.replace(
+                self.vehicle, steering_centre=options.steering_centre
+            )
+        self.shift = -(options.steering_delay_ms or 0.0) / 1000  # s that the log is moved later
+        if self.shift > 0:
+            self.vehicle = msgspec.structs.replace(
+                self.vehicle, steering_delay=self.shift, steering_lag=0.0
+            )
 
         # What the picture may change, and by which option the user has settled the rest.
         self.unknown_lock = facts.is_open("full_lock")
@@ -85,6 +97,12 @@ class Steering:
             self.given["centre"] = "--steering-centre"
         if options.full_lock and self._units == "normalised":
             self.given["gain"] = "--full-lock"
+
+    def as_answered(self, yaw_rates: Floats, steps: Floats) -> Floats:
+        """After the delay that its params.xml states."""
+        if not self.expected_delay:
+            return yaw_rates
+        return answered(yaw_rates, steps, self.expected_delay, self.vehicle.steering_lag)
 
     def yaw_rates(self, values: Floats, speeds: Floats) -> Floats:
         """In rad/s, positive left."""

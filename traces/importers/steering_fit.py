@@ -18,6 +18,7 @@ from .steering import Steering
 Source = Literal["log", "corrected log", "picture"]
 
 _TOLERANCE, _TIME_TOLERANCE = 0.05, 0.03  # a share, and s
+_LEAST_DELAY = 0.04  # s; on a smooth drive, what lies beside the bends can look like that much
 _LIKELY_GAINS = (0.4, 1.75)  # beyond these, no steering's travel explains it
 _DOUBT = 0.3  # where less of the picture than this share was followed, the steering takes over
 
@@ -59,6 +60,7 @@ def fit_steering(
         None if steering.unknown_lock else 1.0,
         _TOLERANCE * gain.value,
         given="gain" in given and not by_wheelbase,
+        plainly_wrong=2,  # left as it was, it would scale every command that the model gives
     )
     centre_outcome = weigh(
         offset, 0.0, _TOLERANCE * max(abs(offset.value), spread), given="centre" in given
@@ -81,20 +83,20 @@ def fit_steering(
     outcomes = {each.outcome for each in findings.values()}
     rates = to_yaw_rates(vehicle, values, speeds)
     expected = answered(rates, seen.steps, delay, vehicle.steering_lag) if delay else rates
-    source: Source = "log"
-    if "overruled" in outcomes:
-        rates, source = expected, "corrected log" if "applied" in outcomes else "log"
-    elif "applied" in outcomes or _is_off(response):
-        rates, source = with_picture(expected, seen), "picture"
-    return SteeringFit(vehicle, rates, source, findings, by_wheelbase)
+    source: Source = "corrected log" if "applied" in outcomes else "log"
+    if "overruled" not in outcomes and ("applied" in outcomes or _is_off(response, steering)):
+        expected, source = with_picture(expected, seen), "picture"
+    return SteeringFit(vehicle, expected, source, findings, by_wheelbase)
 
 
-def _is_off(response: Response) -> bool:
-    """Whether the log is wrong, though it may not be clear by how much."""
-    return (
-        response.gain.differs_from(1.0, _TOLERANCE)
-        or response.delay.differs_from(0.0, 2 * _TIME_TOLERANCE)
-        or response.offset.differs_from(0.0, 2 * response.offset.margin)
+def _is_off(response: Response, steering: Steering) -> bool:
+    """Whether the log is wrong, though it is not clear by how much."""
+    return any(
+        estimate.differs_from(stated, 2 * estimate.margin + slack)
+        for estimate, stated, slack in (
+            (response.delay, steering.expected_delay, _TIME_TOLERANCE),
+            (response.offset, 0.0, 0.0),
+        )
     )
 
 
@@ -104,7 +106,7 @@ def fit_timing(
     """The vehicle with its dead time and lag; and the seconds by which its turning trails the log."""
     delay, lag, option = response.delay, response.lag, steering.given.get("delay", "")
     stated = steering.expected_delay
-    outcome = weigh(delay, stated, _TIME_TOLERANCE, given=bool(option))
+    outcome = weigh(delay, stated, _TIME_TOLERANCE, given=bool(option), negligible=_LEAST_DELAY)
     # A smooth driver shows only their sum. As dead time alone, that errs on the safe side.
     split = outcome == "applied" and lag.margin <= _TIME_TOLERANCE and lag.value <= delay.value
     lag_outcome: Outcome = "applied" if split else "unclear"
@@ -112,7 +114,8 @@ def fit_timing(
         own_lag = round(lag.value, 3) if split else 0.0
         dead_time = round(max(delay.value - own_lag, 0.0), 3)
         vehicle = replace(vehicle, steering_delay=dead_time, steering_lag=own_lag)
-    findings = {"delay": finding(outcome, _in_ms(delay), "ms", option)}
+    whole = Estimate(delay.value + steering.shift, delay.margin)
+    findings = {"delay": finding(outcome, _in_ms(whole), "ms", option)}
     if outcome == "applied" and delay.value > 0:
         findings["lag"] = finding(lag_outcome, _in_ms(lag) if split else UNKNOWN, "ms")
     return vehicle, findings, delay.value if outcome == "applied" else stated

@@ -39,18 +39,18 @@ class Aim(NamedTuple):
     yaw: Estimate = UNKNOWN
 
 
-def find_aim(trace: Trace, progress: Progress = silent) -> Aim:
-    aim = _aim_from(trace, _spans(trace, 1, _SPANS), progress)
+def find_aim(trace: Trace, overlay: Pixels | None, progress: Progress = silent) -> Aim:
+    aim = _aim_from(trace, overlay, _spans(trace, 1, _SPANS), progress)
     many = min(int(trace.motion.usable.sum()) // _FRAMES_FOR_A_SPAN, _MOST_SPANS)
     # A slow car needs longer to get anywhere, and one that is always turning needs more looks.
     for stride, count in ((_SLOW_STRIDE, max(many // 2, _SPANS)), (1, many)):
         if TOLERANCE < aim.pitch.margin < math.inf and count >= _SPANS:
-            again = _aim_from(trace, _spans(trace, stride, count), progress)
+            again = _aim_from(trace, overlay, _spans(trace, stride, count), progress)
             aim = min(aim, again, key=lambda each: each.pitch.margin)
     return aim
 
 
-def _aim_from(trace: Trace, spans: Indices, progress: Progress) -> Aim:
+def _aim_from(trace: Trace, overlay: Pixels | None, spans: Indices, progress: Progress) -> Aim:
     greys = Greys(replace(trace.camera, pitch=0.0, yaw=0.0))
     if len(spans) < 2 * _JOBS or min(greys.size) < SMALLEST:
         return Aim()
@@ -60,7 +60,7 @@ def _aim_from(trace: Trace, spans: Indices, progress: Progress) -> Aim:
     def follow(job: int, advance: Advance) -> None:
         frames = greys.read(trace, shares[job].ravel())
         for span in shares[job]:
-            moves[job].append(_firm_moves(list(itertools.islice(frames, len(span)))))
+            moves[job].append(_firm_moves(list(itertools.islice(frames, len(span))), overlay))
             advance(1)
 
     run_jobs(follow, range(_JOBS), "Finding the horizon", len(spans), progress)
@@ -99,10 +99,10 @@ def _spans(trace: Trace, stride: int, count: int) -> Indices:
     return np.take(spans, np.linspace(0, len(spans) - 1, min(count, len(spans))).astype(int), 0)
 
 
-def _firm_moves(frames: Sequence[Pixels]) -> Floats:
+def _firm_moves(frames: Sequence[Pixels], overlay: Pixels | None) -> Floats:
     """[(first frame, last frame), point, (x, y)], with NaN at the end of those that are not firm."""
     soft = [cv2.GaussianBlur(frame, (0, 0), _BLUR) for frame in frames]
-    starts = corners(soft[0][: int(_LOWEST * len(soft[0]))], _ROWS)
+    starts = corners(soft[0][: int(_LOWEST * len(soft[0]))], _ROWS, overlay)
     sharp = contrasts(soft[0], starts, _WINDOW) > _MIN_CONTRAST
     ends = np.where(sharp[:, None], starts, np.float32("nan"))
     for before, after in itertools.pairwise(soft):

@@ -10,6 +10,7 @@ from ...runtime.progress import Progress, silent
 from ..trace import Trace
 from .aim import aimed, find_aim
 from .estimates import Estimate
+from .overlay import find_overlay
 from .response import Response, fit_response
 from .turning import SeenTurning, see_turning
 
@@ -37,9 +38,10 @@ class MotionCheck(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def check_motion(trace: Trace, progress: Progress = silent) -> tuple[MotionCheck, SeenTurning]:
-    aim, motion = find_aim(trace, progress), trace.motion
+    overlay, motion = find_overlay(trace), trace.motion
+    aim = find_aim(trace, overlay, progress)
     camera = aimed(trace.camera, aim)
-    seen = see_turning(replace(_in_windows(trace), camera=camera), progress)
+    seen = see_turning(replace(_in_windows(trace), camera=camera), overlay, progress)
     check = judge(motion.curvatures * motion.speeds, seen)
     if aim.pitch.margin < _HORIZON_MARGIN:
         check = msgspec.structs.replace(check, horizon=camera.horizon_share())
@@ -73,24 +75,17 @@ def judge(yaw_rates: Floats, seen: SeenTurning) -> MotionCheck:
             correlation=None if np.isnan(response.gain.value) else response.correlation
         )
     if np.isnan(response.gain.value):
-        if not seen.turns_clearly or response.correlation is None:
-            return MotionCheck()
-        how = "hardly follows it" if response.correlation else "never changes"
-        fault = (
-            f"The picture turns, and the steering {how}. Check its column or topic, and its clock."
-        )
-        return MotionCheck(correlation=response.correlation, faults=[fault])
+        return _unfitted(yaw_rates, seen, response.correlation)
     gain, offset, delay = response.gain, response.offset, response.delay
+    if not gain.differs_from(0.0):  # on a straight road, only the mean shows anything
+        return _unfitted(yaw_rates, seen, None)
     faults = []
     if _outside(gain, 1 / MAX_SCALE_ERROR, MAX_SCALE_ERROR):
         faults.append(
             f"The steering turns the car {1 / gain.value:.2g} times as fast as the picture turns."
         )
     if _outside(offset, -MAX_OFFSET, MAX_OFFSET):
-        faults.append(
-            f"The steering is off centre: it turns {abs(offset.value):.2f} rad/s further "
-            f"{'left' if offset.value > 0 else 'right'} than the picture."
-        )
+        faults.append(_off_centre(offset.value))
     if _outside(delay, -MAX_DELAY, MAX_DELAY):
         faults.append(
             f"The steering is {abs(delay.value) * 1000:.0f} ms "
@@ -102,6 +97,22 @@ def judge(yaw_rates: Floats, seen: SeenTurning) -> MotionCheck:
         delay_ms=-1000 * delay.value,
         faults=faults,
     )
+
+
+def _unfitted(yaw_rates: Floats, seen: SeenTurning, correlation: float | None) -> MotionCheck:
+    if correlation is not None and seen.turns_clearly:
+        how = "hardly follows it" if correlation else "never changes"
+        fault = (
+            f"The picture turns, and the steering {how}. Check its column or topic, and its clock."
+        )
+        return MotionCheck(correlation=correlation, faults=[fault])
+    offset = float(np.sum((yaw_rates * seen.steps - seen.turns)[seen.known])) / seen.seconds
+    return MotionCheck(faults=[_off_centre(offset)] if abs(offset) > MAX_OFFSET else [])
+
+
+def _off_centre(offset: float) -> str:
+    side = "left" if offset > 0 else "right"
+    return f"The steering is off centre: it turns {abs(offset):.2f} rad/s further {side} than the picture."
 
 
 def _outside(estimate: Estimate, low: float, high: float) -> bool:

@@ -6,14 +6,14 @@ proportion to the camera's height and focal length.
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...runtime.arrays import Floats, Indices, Pixels
+from ...runtime.arrays import Floats, Indices, Mask, Pixels
 from ...runtime.progress import Progress, silent
 from ..jobs import Advance, run_jobs
 from ..trace import Trace
@@ -31,12 +31,12 @@ _BLOCK = 10  # frames
 _SMOOTHINGS = (0.7, 3.0, 12.0)  # blocks; the least that shows a clear peak is used
 _CLEAR = 6.0  # times the noise
 _LESSER_PEAK = 0.2  # of the highest; its own ripples are lower
-_STANDING = 0.3  # correlation with no slide at all
+_SAME = 0.8  # correlation with no slide at all
 _MIN_SHARE, _FINE_SCATTER, _MAX_SCATTER = 0.3, 0.02, 0.2
 
 
 class GroundSpeed(NamedTuple):
-    speeds: Floats  # m/s for each entry; 0 while standing, and NaN where the road shows nothing
+    speeds: Floats  # m/s for each entry; 0 while reversing, and NaN where the road shows nothing
     share: float  # of the driving in which it was measured
     scatter: float  # by what share a second's figure is usually off
 
@@ -89,25 +89,38 @@ def see_speed(trace: Trace, seen: SeenTurning, progress: Progress = silent) -> G
     headings = np.cumsum(np.append(0, np.nan_to_num(seen.turns)))
 
     def textures(entries: Indices) -> Iterator[tuple[int, Floats]]:
-        return zip(entries.tolist(), map(overhead.texture, greys.read(trace, entries)), strict=True)
+        """Without repeats: a video may hold each picture twice, and a car may stand."""
+        last = None
+        for entry, grey in zip(entries.tolist(), greys.read(trace, entries), strict=True):
+            view = overhead.texture(grey)
+            if last is None or not steps[entry - 1] or not _repeats(last, view):
+                yield entry, view
+                last = view
 
-    def compared(views: Iterator[tuple[int, Floats]], stride: int) -> Iterator[tuple[int, Floats]]:
-        recent = deque[Floats](maxlen=stride + 1)
+    def compared(
+        views: Iterable[tuple[int, Floats]], stride: int
+    ) -> Iterator[tuple[int, float, Floats]]:
+        """The entry between two frames, the seconds between them, and their spectra."""
+        recent = deque[tuple[int, Floats]](maxlen=stride + 1)
         for entry, view in views:
-            if not steps[entry - 1]:
+            if recent and not steps[recent[-1][0] : entry].all():
                 recent.clear()
-            recent.append(view)
+            recent.append((entry, view))
             if len(recent) > stride:
-                turn = headings[entry] - headings[entry - stride]
-                yield entry - (stride + 1) // 2, overhead.spectra(recent[0], view, turn)
+                first, before = recent[0]
+                spectra = overhead.spectra(before, view, headings[entry] - headings[first])
+                yield (first + entry) // 2, float(steps[first:entry].sum()), spectra
 
     trials = [
         list(textures(each[len(each) // 2 :][:_TRIAL_FRAMES]))
         for each in np.array_split(np.unique(np.concatenate(jobs)), min(_TRIALS, len(jobs)))
     ]
     for stride in _STRIDES:
-        found = [each for trial in trials for _, each in compared(iter(trial), stride)]
-        if found and _peaks(_curves(np.sum(found, axis=(0, 1))), np.zeros(())) >= _USUAL_SLIDE:
+        found = [each for trial in trials for _, _, each in compared(trial, stride)]
+        curve = _curves(np.sum(found, axis=(0, 1))) if found else np.zeros(_SLIDES)
+        if _is_backwards(curve) and curve.argmin() >= _USUAL_SLIDE:
+            return GroundSpeed(np.zeros(len(steps)), 0.0, 0.0)
+        if _peaks(curve, np.zeros(())) >= _USUAL_SLIDE:
             break
     else:
         return None
@@ -115,13 +128,14 @@ def see_speed(trace: Trace, seen: SeenTurning, progress: Progress = silent) -> G
 
     blocks = np.arange(len(steps)) // _BLOCK
     sums = np.zeros((blocks[-1] + 1, 2, _LENGTH + 1), np.complex64)
-    counts, lock = np.zeros(len(sums)), threading.Lock()
+    (counts, seconds), lock = np.zeros((2, len(sums))), threading.Lock()
 
     def follow(entries: Indices, advance: Advance) -> None:
-        for entry, spectra in compared(textures(entries), stride):
+        for entry, taken, spectra in compared(textures(entries), stride):
             with lock:
                 sums[blocks[entry]] += spectra
                 counts[blocks[entry]] += 1
+                seconds[blocks[entry]] += taken
             advance(1)
 
     run_jobs(follow, jobs, "Measuring the speed", int(np.sum(steps > 0)), progress)
@@ -129,8 +143,13 @@ def see_speed(trace: Trace, seen: SeenTurning, progress: Progress = silent) -> G
     share = float(np.mean(np.isfinite(slides[blocks][steps > 0])))
     if share < _MIN_SHARE or not scatter <= _MAX_SCATTER:
         return None
-    periods = smoothed(steps, _BLOCK) / np.maximum(smoothed(1.0 * (steps > 0), _BLOCK), 1e-9)
-    speeds = slides[blocks] * overhead.cell / (stride * np.maximum(periods, 1e-9))
+    # A pair that reaches across a stop says nothing of the speed on either side.
+    paces = np.where(counts > 0, seconds / np.maximum(counts, 1), np.nan)
+    usual = np.nanmedian(paces)
+    paces = smoothed(seconds * (paces < 2 * usual), 1) / np.maximum(
+        smoothed(counts * (paces < 2 * usual), 1), 1e-9
+    )
+    speeds = (slides * overhead.cell / np.where(paces > 0, paces, np.nan))[blocks]
     return GroundSpeed(np.where(steps > 0, speeds, np.nan), share, scatter)
 
 
@@ -141,14 +160,13 @@ def _slides(sums: Floats, counts: Floats) -> tuple[Floats, float]:
     # With every other block's sign changed, the road cancels and the noise is left.
     alternating = curves * (-1.0) ** np.arange(len(curves))[:, None, None]
     slides = np.full((len(sums), 3), np.nan)
-    standing = np.fft.irfft(sums.sum(axis=1))[:, 0] > _STANDING * np.maximum(counts, 1)
+    near = smoothed(curves[:, 0], _SMOOTHINGS[0])
+    clearly = near.min(axis=-1) < -_CLEAR * _noise(alternating[:, 0], _SMOOTHINGS[0])
+    reversing = _is_backwards(near) & clearly
     for width in _SMOOTHINGS:
-        noise = 1.48 * np.median(np.abs(smoothed(alternating, width)), axis=-1)
-        found = _peaks(smoothed(curves, width), _CLEAR * noise)
+        found = _peaks(smoothed(curves, width), _CLEAR * _noise(alternating, width))
         new = np.isnan(slides[:, 0]) & (found[:, 0] >= _LEAST_SLIDE) & (counts > 0)
         slides[new] = found[new]
-        if width == _SMOOTHINGS[0]:
-            standing &= ~new
     both, right, left = slides.T
     apart = np.abs(right - left) / both / 2
     scatter = float(np.nanmedian(apart)) if np.isfinite(apart).any() else np.inf
@@ -157,7 +175,22 @@ def _slides(sums: Floats, counts: Floats) -> tuple[Floats, float]:
     if known.any():
         around = sliding_window_view(np.pad(both[known], reach, "reflect"), 2 * reach + 1)
         both[known] = np.median(around, axis=1)
-    return np.where(standing, 0.0, both), scatter
+    return np.where(reversing, 0.0, both), scatter
+
+
+def _noise(alternating: Floats, width: float) -> Floats:
+    return np.asarray(1.48 * np.median(np.abs(smoothed(alternating, width)), axis=-1))
+
+
+def _repeats(before: Floats, after: Floats) -> bool:
+    return bool(
+        np.vdot(before, after) > _SAME * np.sqrt(np.vdot(before, before) * np.vdot(after, after))
+    )
+
+
+def _is_backwards(curves: Floats) -> Mask:
+    """Going forwards, the trough beside the peak is the shallower."""
+    return np.asarray(-curves.min(axis=-1) > 1.5 * curves.max(axis=-1))
 
 
 def _curves(spectra: Floats) -> Floats:

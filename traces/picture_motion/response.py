@@ -18,13 +18,13 @@ _DELAYS = np.arange(-12, 17) / 20  # s
 _PAUSE = 1.0  # s that a gap is taken to last
 _SETTLING = 0.3  # s after a gap, in which the car still answers to steering that is unknown
 _COMPARING = 0.15  # s of smoothing, for the correlation
-_PART = 3.0  # s
+_PART, _MIN_PARTS = 3.0, 7  # s; and how many at least
 _ROUNDS = 7
 # A lag is a mixture of delays: these shares of its time constant, in equal parts.
 _LEFT = np.linspace(1, 1e-12, 17)
 _LAG_SHARES = -16 * np.diff(_LEFT * (1 - np.log(_LEFT)))
 # The errors that all parts of a drive may share: of the gain, in rad/s, and in s.
-_LEAST_GAIN, _LEAST_RATE, _LEAST_TIME = 0.02, 0.002, 0.015
+_LEAST_GAIN, _LEAST_RATE, _LEAST_TIME = 0.02, 0.002, 0.02
 
 
 class Response(NamedTuple):
@@ -84,7 +84,8 @@ def fit_response(seen: SeenTurning, asking: Asking, spread: float) -> Response:
     gain = shared[best] / own[best]
     nudges = np.array([0.01 * gain, 0.01 * spread, 0.005, 0.002])
     start = np.array([gain, 0.0, _DELAYS[best], 0.0])
-    found, errors, offset_effect = _least_misses(misses, start, nudges, clock[used] // _PART)
+    parts = clock[used] // min(_PART, clock[-1] / _MIN_PARTS)
+    found, errors, offset_effect = _least_misses(misses, start, nudges, parts)
     gain, offset, delay, squared_lag = found.tolist()
     lag = math.sqrt(squared_lag)
     lags = math.sqrt(max(squared_lag - errors[3], 0)), math.sqrt(squared_lag + errors[3])

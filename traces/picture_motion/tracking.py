@@ -38,10 +38,13 @@ class Greys:
         return np.asarray(rays[..., 1:] / np.maximum(rays[..., :1], 0.1), np.float32)
 
 
-def corners(grey: Pixels, rows: int) -> Floats:
-    """The best in each cell of a grid, so that no single tree holds them all."""
+def corners(grey: Pixels, rows: int, overlay: Pixels | None) -> Floats:
+    """The best in each cell of a grid, so that no single tree holds them all. NaN under the overlay."""
     half = _BORDER // 2
-    strength = cv2.cornerMinEigenVal(np.ascontiguousarray(grey[::2, ::2]), 5)[half:, half:-half]
+    strength = cv2.cornerMinEigenVal(np.ascontiguousarray(grey[::2, ::2]), 5)
+    if overlay is not None:
+        strength[overlay[: len(grey) : 2, ::2] > 0] = -1
+    strength = strength[half:, half:-half]
     height, width = len(strength) // rows, strength.shape[1] // _COLUMNS
     left = (strength.shape[1] - _COLUMNS * width) // 2
     cells = strength[: rows * height, left : left + _COLUMNS * width]
@@ -49,14 +52,17 @@ def corners(grey: Pixels, rows: int) -> Floats:
     down, across = np.divmod(cells.reshape(rows, _COLUMNS, -1).argmax(axis=2), width)
     across += left + width * np.arange(_COLUMNS)
     down += height * np.arange(rows)[:, None]
-    return np.stack([across, down], axis=-1).reshape(-1, 2).astype(np.float32) * 2 + _BORDER
+    points = np.stack([across, down], axis=-1).astype(np.float32) * 2 + _BORDER
+    points[strength[down, across] == -1] = np.nan
+    return points.reshape(-1, 2)
 
 
 def contrasts(grey: Pixels, points: Floats, window: int) -> Floats:
     """Around each point: the squared grey levels that a pixel's step changes, in its weaker direction."""
-    columns, rows = points.astype(int).T
+    columns, rows = np.nan_to_num(points).astype(int).T
     # OpenCV divides each slope by half of the range of grey levels.
-    return np.asarray(cv2.cornerMinEigenVal(grey, window)[rows, columns] * (255 / 2) ** 2)
+    found = cv2.cornerMinEigenVal(grey, window)[rows, columns] * (255 / 2) ** 2
+    return np.where(np.isnan(points[:, 0]), 0.0, found)
 
 
 def followed(

@@ -31,6 +31,7 @@ _MIN_SUPPORT = 12  # points
 _MIN_CONTRAST, _NOISE_CONTRAST = 2.0, 0.5
 # Points are followed from a key frame: noise and compression swallow the tiny moves of one step.
 _MAX_STEPS, _ENOUGH_MOVE = 8, 5.0  # frames, pixels
+_STILL, _STIRRED = 0.25, 0.1  # pixels from a key frame; and the share of points that may move more
 _BATCH, _JOBS, _JOB_FRAMES = 128, 8, 200
 
 
@@ -41,6 +42,7 @@ class SeenTurning:
     steps: Floats  # s; 0 where no frame follows
     turns: Floats  # rad to the left; NaN where the picture fails
     glimpsed: Floats | None = None  # the same, with faint frames too: good for the sign alone
+    standing: Mask | None = None  # where nothing moves
 
     @property
     def known(self) -> Mask:
@@ -83,7 +85,11 @@ class SeenTurning:
         """Why a log must not be corrected by it, or "" if it may be."""
         if self.steps.sum() < MIN_SECONDS:
             return "it is too short"
-        return "it is too dark, or too bare above the horizon" if self.share < _MIN_SHARE else ""
+        return (
+            "it is too dark, or shows too little above the horizon"
+            if self.share < _MIN_SHARE
+            else ""
+        )
 
 
 def steps_of(motion: Motion) -> Floats:
@@ -99,16 +105,17 @@ def in_jobs(steps: Floats) -> list[Indices]:
     return [entries[start : end + 1] for start, end in itertools.pairwise(edges)]
 
 
-def see_turning(trace: Trace, progress: Progress = silent) -> SeenTurning:
+def see_turning(trace: Trace, overlay: Pixels | None, progress: Progress = silent) -> SeenTurning:
     steps, greys = steps_of(trace.motion), Greys(trace.camera)
     turns, glimpsed = np.full((2, len(steps)), np.nan)
-    seen = SeenTurning(steps, turns, glimpsed)
+    standing = np.zeros(len(steps), bool)
+    seen = SeenTurning(steps, turns, glimpsed, standing)
     sky = int(trace.camera.horizon() / greys.zoom)
     if sky < _MIN_SKY or min(greys.size) < SMALLEST:
         return seen
 
     def follow(entries: Indices, advance: Advance) -> None:
-        moves = _moves_from_keys(greys.read(trace, entries), entries, steps, sky)
+        moves = _moves_from_keys(greys.read(trace, entries), entries, steps, sky, overlay)
         heading = 0.0  # from the key frame
         while batch := list(itertools.islice(moves, _BATCH)):
             ends, counts, faint, points = map(np.array, zip(*batch, strict=True))
@@ -119,6 +126,9 @@ def see_turning(trace: Trace, progress: Progress = silent) -> SeenTurning:
             glimpsed[ends - 1] = headings - earlier
             turns[ends - 1] = np.where(faint, np.nan, headings - earlier)
             heading = headings[-1]
+            stirred = np.sum(np.linalg.norm(points[:, 1] - points[:, 0], axis=-1) > _STILL, axis=1)
+            for end in ends[(counts == _MAX_STEPS) & ~faint & (stirred < _STIRRED * fit.support)]:
+                standing[end - _MAX_STEPS : end] = True
             advance(len(batch))
 
     run_jobs(follow, in_jobs(steps), "Following the picture", int(np.sum(steps > 0)), progress)
@@ -126,7 +136,7 @@ def see_turning(trace: Trace, progress: Progress = silent) -> SeenTurning:
 
 
 def _moves_from_keys(
-    frames: Iterable[Pixels], entries: Indices, steps: Floats, sky: int
+    frames: Iterable[Pixels], entries: Indices, steps: Floats, sky: int, overlay: Pixels | None
 ) -> Iterator[tuple[int, int, bool, Floats]]:
     """For each frame that ends a step: its entry, the steps since the key frame, whether that is
     faint, and the points in both.
@@ -143,10 +153,10 @@ def _moves_from_keys(
             yield entry, count, faint, np.stack([starts, now])
             # Lost points count as having moved far.
             near = np.sum(np.linalg.norm(now - starts, axis=1) < _ENOUGH_MOVE)
-            if count < _MAX_STEPS and 4 * near > len(starts):
+            if count < _MAX_STEPS and 4 * near > np.isfinite(starts[:, 0]).sum():
                 continue
         key, count = soft, 0
-        starts = now = corners(soft[:sky], _ROWS)
+        starts = now = corners(soft[:sky], _ROWS, overlay)
         noise = cv2.absdiff(frame[:sky:2], soft[:sky:2])
         least = max(_MIN_CONTRAST, _NOISE_CONTRAST * float(np.median(noise[:, ::4])) ** 2)
         faint = bool(np.sum(contrasts(soft, starts, _WINDOW) > least) < _MIN_SUPPORT)
