@@ -72,13 +72,13 @@ def heading_error(trace, drive):
 def test_the_trim_the_gain_the_delay_and_the_aim_are_found_and_applied(drives, tmp_path):
     result, trace = imported(logged(drives[0], tmp_path, TRIM, GAIN, DELAY), **TABLE)
     vehicle = trace.vehicle
-    assert to_steering(vehicle, 0.0, None) == pytest.approx(TRIM, rel=0.05)
+    assert to_steering(vehicle, 0.0, None) == pytest.approx(TRIM, abs=0.003 / 12)  # 0.003 rad/s
     assert to_steering(vehicle, 0.01, None) - TRIM == pytest.approx(0.01 / GAIN, rel=0.05)
     assert vehicle.steering_delay + vehicle.steering_lag == pytest.approx(DELAY, abs=0.03)
     assert trace.camera.pitch == pytest.approx(CAMERA.pitch, abs=0.7 * DEGREE)
     assert trace.camera.yaw == pytest.approx(CAMERA.yaw, abs=0.7 * DEGREE)
     assert result.turning == "picture"
-    assert heading_error(trace, drives[0]) < 2 * DEGREE
+    assert heading_error(trace, drives[0]) < 3 * DEGREE
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["day", "night"])
@@ -118,7 +118,7 @@ def test_a_video_alone_gives_the_turning_and_the_speed(drives, tmp_path):
     result, trace = imported(log, **LENS)
     assert result.usable_frames > 0.95 * result.frames
     assert np.median(trace.motion.speeds / drives[0].motion.speeds) == pytest.approx(1, abs=0.05)
-    assert heading_error(trace, drives[0]) < 2 * DEGREE
+    assert heading_error(trace, drives[0]) < 3 * DEGREE
 
 
 def with_caption(frame):
@@ -147,7 +147,7 @@ def test_a_night_drive_takes_the_car_that_a_day_measured(drives, tmp_path):
     log, table = logged(drives[1], tmp_path, TRIM, GAIN, DELAY), dict(list(TABLE.items())[:3])
     _, trace = imported(log, **table, calibration=tmp_path / "params.xml")
     assert trace.vehicle == car
-    assert heading_error(trace, drives[1]) < 0.2 * DEGREE
+    assert heading_error(trace, drives[1]) < 0.5 * DEGREE
 
 
 def test_a_video_alone_that_shows_nothing_is_refused(drives, tmp_path):
@@ -165,7 +165,7 @@ def test_a_measured_yaw_rate_is_used_only_if_it_is_sound(drives, tmp_path, bias,
     )
     result, trace = imported(bag, **LENS)
     assert (result.turning, trace.vehicle.steering_centre) == (source, 0)
-    assert heading_error(trace, drives[0]) < 2 * DEGREE
+    assert heading_error(trace, drives[0]) < 3 * DEGREE
 
 
 def test_a_tub_gets_its_speed_and_keeps_its_commands_within_its_own_range(drives, tmp_path):

@@ -60,6 +60,7 @@ def fit_steering(
         None if steering.unknown_lock else 1.0,
         _TOLERANCE * gain.value,
         given="gain" in given and not by_wheelbase,
+        negligible=_TOLERANCE,
         plainly_wrong=2,  # left as it was, it would scale every command that the model gives
     )
     centre_outcome = weigh(

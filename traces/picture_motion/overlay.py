@@ -7,10 +7,10 @@ from ...runtime.arrays import Pixels
 from ..trace import Trace
 from .tracking import Greys
 
-_LOOKS = 24
+_LOOKS = 32
 _MIN_SLOPE = 3.0  # grey levels a pixel
-_STEADY = 0.8  # of the frames show it
-_REACH = 15  # pixels across a window that an edge would still hold back
+_STEADY = 0.6  # of the frames show it
+_REACH = (19, 31)  # pixels down and across: a window's width, and a caption's changing digits
 _MAX_SHARE = 0.85  # more than this is a view that never changes
 
 
@@ -26,5 +26,5 @@ def find_overlay(trace: Trace) -> Pixels | None:
     fixed = np.maximum((slopes > _MIN_SLOPE).mean(0), (slopes < -_MIN_SLOPE).mean(0)) > _STEADY
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(fixed.astype(np.uint8))
     specks = boxes[labels, cv2.CC_STAT_AREA] < 4
-    overlay = cv2.dilate((fixed & ~specks).astype(np.uint8), np.ones((_REACH, _REACH), np.uint8))
+    overlay = cv2.dilate((fixed & ~specks).astype(np.uint8), np.ones(_REACH, np.uint8))
     return overlay if 0 < overlay.mean() < _MAX_SHARE else None

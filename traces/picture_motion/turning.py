@@ -30,7 +30,7 @@ _MIN_SUPPORT = 12  # points
 # In a faint frame, as at night, noise passes for corners that stand still, and hides a part of each turn.
 _MIN_CONTRAST, _NOISE_CONTRAST = 2.0, 0.5
 # Points are followed from a key frame: noise and compression swallow the tiny moves of one step.
-_MAX_STEPS, _ENOUGH_MOVE = 8, 5.0  # frames, pixels
+_MAX_STEPS, _ENOUGH_MOVE = 8, 4.0  # frames, pixels
 _STILL, _STIRRED = 0.25, 0.1  # pixels from a key frame; and the share of points that may move more
 _BATCH, _JOBS, _JOB_FRAMES = 128, 8, 200
 
@@ -132,6 +132,7 @@ def see_turning(trace: Trace, overlay: Pixels | None, progress: Progress = silen
             advance(len(batch))
 
     run_jobs(follow, in_jobs(steps), "Following the picture", int(np.sum(steps > 0)), progress)
+    standing |= smoothed(1.0 * standing, _MAX_STEPS) > 0.4  # through a moment's flicker
     return seen
 
 
@@ -153,7 +154,7 @@ def _moves_from_keys(
             yield entry, count, faint, np.stack([starts, now])
             # Lost points count as having moved far.
             near = np.sum(np.linalg.norm(now - starts, axis=1) < _ENOUGH_MOVE)
-            if count < _MAX_STEPS and 4 * near > np.isfinite(starts[:, 0]).sum():
+            if count < _MAX_STEPS and 2 * near > np.isfinite(starts[:, 0]).sum():
                 continue
         key, count = soft, 0
         starts = now = corners(soft[:sky], _ROWS, overlay)
