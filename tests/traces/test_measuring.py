@@ -17,7 +17,9 @@ from steerline.traces import read_trace
 from steerline.traces.importers import ImportOptions, import_log
 from steerline.traces.params import write_params
 from steerline.traces.picture_motion.check import check_motion
+from steerline.traces.picture_motion.field_of_view import find_field_of_view, is_pi_camera
 from steerline.traces.roads.generate import generate, plan_drives
+from steerline.traces.writer import write_trace
 
 CAMERA = Camera(
     width=240,
@@ -122,8 +124,8 @@ def test_a_video_alone_gives_the_turning_and_the_speed(drives, tmp_path):
 
 
 def with_caption(frame):
-    for row in (14, 34):
-        cv2.putText(frame, "DASHCAM 2026/05/02 45 km/h", (2, row), 0, 0.5, (255, 255, 255), 2)
+    for row in (10, 24):
+        cv2.putText(frame, "DASHCAM 2026/05/02 45 km/h", (2, row), 0, 0.4, (0, 0, 0), 1)
     return frame
 
 
@@ -178,3 +180,27 @@ def test_a_tub_gets_its_speed_and_keeps_its_commands_within_its_own_range(drives
     vehicle = trace.vehicle
     assert vehicle.steering_centre == pytest.approx(-math.degrees(0.26 * 0.2) / 23, rel=0.05)
     assert to_steering(vehicle, vehicle.tightest_turn, None) == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(("fov", "distortion"), [(62, 0), (85, 0), (100, 0.15), (120, 0.15)])
+def test_quick_turns_tell_the_pi_camera_from_a_wide_lens(tmp_path, fov, distortion):
+    random, focal = np.random.default_rng(0), 80 / math.tan(math.radians(fov / 2))
+    lens = {"fx": focal, "fy": focal, "distortion": (0, 0, 0, 0, 0, distortion) * bool(distortion)}
+    region = Region(80, 0, 120, 160)
+    camera = Camera(
+        width=160, height=120, cx=80, cy=60, mount_height=1, region_of_interest=region, **lens
+    )
+    panorama = cv2.resize(random.integers(0, 256, (60, 200, 3), np.uint8), None, fx=10, fy=10)
+    rays = (camera.undistorted(np.dstack(np.meshgrid(range(160), range(120)))) - (80, 60)) / focal
+    bearings = np.arctan(rays[..., 0])
+    heights = (300 + 318 * rays[..., 1] * np.cos(bearings)).astype(np.float32)
+    times = np.arange(240) / 20
+    headings = 0.6 * np.sin(2 * times)
+    frames = (
+        cv2.remap(panorama, np.float32(1000 + 318 * (bearings - each)), heights, cv2.INTER_LINEAR)
+        for each in headings
+    )
+    write_trace(tmp_path, camera, Vehicle(), times, np.full(240, 5.0), 0 * times, frames)
+    found = find_field_of_view(read_trace(tmp_path), None, np.gradient(headings))
+    assert is_pi_camera(found) == (fov == 62), found
+    assert distortion or abs(found.value - fov) < 4

@@ -7,19 +7,21 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ...runtime.arrays import Floats
+from ...runtime.arrays import Floats, Pixels
 from ...runtime.camera import Camera, Vehicle
 from ...runtime.errors import TraceError
 from ...runtime.progress import Progress
 from ..picture_motion import aim as aiming
 from ..picture_motion.check import MotionCheck, judge
 from ..picture_motion.estimates import UNKNOWN, Estimate
+from ..picture_motion.field_of_view import PI_CAMERA, find_field_of_view, is_pi_camera
 from ..picture_motion.ground import see_speed
 from ..picture_motion.overlay import find_overlay
 from ..picture_motion.turning import SeenTurning, see_turning
 from ..trace import MIN_SPEED, Motion, Trace
 from .findings import Finding, finding, weigh
 from .log import Log
+from .mounting import with_field_of_view
 from .options import Facts
 from .speeds import filled, usual_speed
 from .steering import Steering
@@ -56,6 +58,10 @@ class Measurement:
         trace = Trace(folder, self.camera, self.vehicle, motion, "")
         overlay = find_overlay(trace)
         aim = aiming.find_aim(trace, overlay, progress)
+        aimed = dataclasses.replace(trace, camera=aiming.aimed(self.camera, aim))
+        if "--fov" in self.facts.assumed and self._take_field_of_view(aimed, overlay):
+            trace = dataclasses.replace(trace, camera=self.camera)
+            aim = aiming.find_aim(trace, overlay, progress)
         trace = dataclasses.replace(trace, camera=aiming.aimed(self.camera, aim))
         self._take_aim(aim, trace.camera)
         seen = see_turning(trace, overlay, progress)
@@ -78,6 +84,17 @@ class Measurement:
     def _logged_steering(self) -> Floats:
         assert self.log.steering is not None
         return self.log.steering.at(self.times - self.steering.shift)
+
+    def _take_field_of_view(self, trace: Trace, overlay: Pixels | None) -> bool:
+        """Whether it is the Raspberry Pi camera's, in place of the preset's."""
+        found = find_field_of_view(trace, overlay, self._logged_steering())
+        if recognised := is_pi_camera(found):
+            self.findings["field of view"] = finding(
+                "applied", found._replace(value=PI_CAMERA), "°", "--fov"
+            )
+            self.camera = with_field_of_view(self.camera, PI_CAMERA)
+            self.facts.settle("fov")
+        return recognised
 
     def _take_aim(self, aim: aiming.Aim, seen_from: Camera) -> None:
         options, camera = self.facts.options, self.camera

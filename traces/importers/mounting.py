@@ -54,7 +54,7 @@ def camera_for(width: int, height: int, found: Intrinsics | None, facts: Facts) 
     if fov is not None:
         if not fov < 170:
             raise SettingError("--fov must be under 170°.")
-        focal = width / 2 / math.tan(math.radians(fov) / 2)
+        focal = _focal_length(width, fov)
         found = Intrinsics(width, height, focal, focal, width / 2, height / 2)
     assert found is not None
     camera = Camera(
@@ -83,6 +83,17 @@ def camera_for(width: int, height: int, found: Intrinsics | None, facts: Facts) 
     else:
         return camera
     return msgspec.structs.replace(camera, region_of_interest=region)
+
+
+def _focal_length(width: int, fov: float) -> float:
+    return width / 2 / math.tan(math.radians(fov) / 2)
+
+
+def with_field_of_view(camera: Camera, fov: float) -> Camera:
+    """Its horizon stays on the same row."""
+    focal = _focal_length(camera.width, fov)
+    pitch = round(math.atan((camera.cy - camera.horizon()) / focal), 6)
+    return msgspec.structs.replace(camera, fx=focal, fy=focal, pitch=pitch)
 
 
 def with_region(camera: Camera, facts: Facts, scale: float) -> Camera:

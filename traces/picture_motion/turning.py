@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -92,6 +93,13 @@ class SeenTurning:
         )
 
 
+class Move(NamedTuple):
+    entry: int
+    steps: int  # since the key frame
+    faint: bool  # whether that is
+    points: Floats  # [(in the key frame, in this one), point, (x, y)]
+
+
 def steps_of(motion: Motion) -> Floats:
     gaps = np.diff(motion.times, append=math.inf)
     return np.where((gaps < MAX_GAP) & motion.usable & np.roll(motion.usable, -1), gaps, 0.0)
@@ -105,17 +113,22 @@ def in_jobs(steps: Floats) -> list[Indices]:
     return [entries[start : end + 1] for start, end in itertools.pairwise(edges)]
 
 
+def sky_rows(greys: Greys) -> int:
+    """Those above the horizon, or 0 if they are too few to follow."""
+    rows = int(greys.camera.horizon() / greys.zoom)
+    return rows if rows >= _MIN_SKY and min(greys.size) >= SMALLEST else 0
+
+
 def see_turning(trace: Trace, overlay: Pixels | None, progress: Progress = silent) -> SeenTurning:
     steps, greys = steps_of(trace.motion), Greys(trace.camera)
     turns, glimpsed = np.full((2, len(steps)), np.nan)
     standing = np.zeros(len(steps), bool)
     seen = SeenTurning(steps, turns, glimpsed, standing)
-    sky = int(trace.camera.horizon() / greys.zoom)
-    if sky < _MIN_SKY or min(greys.size) < SMALLEST:
+    if not (sky := sky_rows(greys)):
         return seen
 
     def follow(entries: Indices, advance: Advance) -> None:
-        moves = _moves_from_keys(greys.read(trace, entries), entries, steps, sky, overlay)
+        moves = moves_from_keys(greys.read(trace, entries), entries, steps, sky, overlay)
         heading = 0.0  # from the key frame
         while batch := list(itertools.islice(moves, _BATCH)):
             ends, counts, faint, points = map(np.array, zip(*batch, strict=True))
@@ -136,12 +149,10 @@ def see_turning(trace: Trace, overlay: Pixels | None, progress: Progress = silen
     return seen
 
 
-def _moves_from_keys(
+def moves_from_keys(
     frames: Iterable[Pixels], entries: Indices, steps: Floats, sky: int, overlay: Pixels | None
-) -> Iterator[tuple[int, int, bool, Floats]]:
-    """For each frame that ends a step: its entry, the steps since the key frame, whether that is
-    faint, and the points in both.
-    """
+) -> Iterator[Move]:
+    """One for each frame that ends a step."""
     key: Pixels = np.zeros(0)
     starts: Floats = np.zeros(0)
     now, count, faint = starts, 0, True
@@ -151,7 +162,7 @@ def _moves_from_keys(
             count += 1
             guesses = starts + (now - starts) * (count / (count - 1)) if count > 1 else None
             now = followed(key, soft, starts, _WINDOW, guesses)
-            yield entry, count, faint, np.stack([starts, now])
+            yield Move(entry, count, faint, np.stack([starts, now]))
             # Lost points count as having moved far.
             near = np.sum(np.linalg.norm(now - starts, axis=1) < _ENOUGH_MOVE)
             if count < _MAX_STEPS and 2 * near > np.isfinite(starts[:, 0]).sum():
