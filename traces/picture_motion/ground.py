@@ -31,6 +31,7 @@ _BLOCK = 10  # frames
 _SMOOTHINGS = (0.7, 3.0, 12.0)  # blocks; the least that shows a clear peak is used
 _CLEAR = 6.0  # times the noise
 _LESSER_PEAK = 0.2  # of the highest; its own ripples are lower
+_PLAIN = 0.02  # correlation of a road that anybody could follow
 _SAME = 0.8  # correlation with no slide at all
 _MIN_SHARE, _FINE_SCATTER, _MAX_SCATTER = 0.3, 0.02, 0.2
 
@@ -117,8 +118,8 @@ def see_speed(trace: Trace, seen: SeenTurning, progress: Progress = silent) -> G
     ]
     for stride in _STRIDES:
         found = [each for trial in trials for _, _, each in compared(trial, stride)]
-        curve = _curves(np.sum(found, axis=(0, 1))) if found else np.zeros(_SLIDES)
-        if _is_backwards(curve) and curve.argmin() >= _USUAL_SLIDE:
+        curve = _curves(np.mean(found, axis=0).sum(axis=0)) if found else np.zeros(_SLIDES)
+        if _is_backwards(curve) and curve.argmin() >= _USUAL_SLIDE and curve.min() < -_PLAIN:
             return GroundSpeed(np.zeros(len(steps)), 0.0, 0.0)
         if _peaks(curve, np.zeros(())) >= _USUAL_SLIDE:
             break
