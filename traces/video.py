@@ -1,9 +1,10 @@
 """Decoding a trace's video."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import av
+import cv2
 import numpy as np
 
 from ..runtime.arrays import Indices, Pixels
@@ -42,7 +43,11 @@ def read_greys(trace: Trace, numbers: Indices, size: tuple[int, int]) -> Iterato
     """The same in grey, as they were recorded, shrunk to `size`."""
     converter = av.video.reformatter.VideoReformatter()
     for frame in _decoded(trace, numbers):
-        yield shrink(converter.reformat(frame, format="gray").to_ndarray(), *size)
+        # The usual video holds its brightness as it is, from 16 to 235, and needs no converting.
+        plane = converter.reformat(frame, format="yuv420p").planes[0]
+        rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)
+        small = shrink(rows[: frame.height, : frame.width], *size)
+        yield cv2.convertScaleAbs(small, alpha=255 / 219, beta=-16 * 255 / 219)
 
 
 def _decoded(trace: Trace, numbers: Indices) -> Iterator[av.VideoFrame]:
