@@ -56,7 +56,7 @@ def _same_car(first: Vehicle, other: Vehicle) -> bool:
     if first.steering_gain and not other.steering_gain:  # such as a video alone
         return other.scale == first.scale
     measured = {name: getattr(first, name) for name in _MEASURED}
-    return other == first or (
+    return msgspec.structs.replace(other, slowest_speed=first.slowest_speed) == first or (
         msgspec.structs.replace(other, **measured) == first and same_units(first, other)
     )
 

@@ -60,3 +60,9 @@ def test_two_measurements_of_one_car_train_together_in_either_order(days):
 def test_other_units_or_another_car_are_refused(days, change):
     with pytest.raises(TraceError, match="different vehicles"):
         on_one_rig([days[0], with_car(days[1], **change)])
+
+
+def test_two_videos_of_a_slow_car_train_together(days):
+    cars = (Vehicle(slowest_speed=0.5), Vehicle(slowest_speed=0.6))
+    traces = [dataclasses.replace(day, vehicle=car) for day, car in zip(days, cars, strict=True)]
+    assert len({each.vehicle for each in on_one_rig(traces)}) == 1

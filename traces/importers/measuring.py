@@ -28,6 +28,7 @@ from .steering import Steering
 from .steering_fit import Source, fit_steering, fit_timing, timing_of_commands, with_picture
 
 _SPEED_TOLERANCE = 0.15  # a share; it rests on a height and a lens that are seldom better known
+_ALL_BUT = 0.9  # of a log; a picture that stands for so long is no witness to a stop
 _LONGEST_BLINDNESS = 0.25  # s on either side of a frame, in a video alone
 
 
@@ -66,8 +67,7 @@ class Measurement:
         self._take_aim(aim, trace.camera)
         seen = see_turning(trace, overlay, progress)
         if self.log.speed is None:
-            if seen.standing is not None:
-                self.speeds = self.speeds * ~seen.standing
+            self._take_stops(seen)
             seen = seen.while_moving(self.speeds > 0)
             if self.findings["horizon"].outcome != "overruled":
                 trace = dataclasses.replace(trace, camera=self.camera)
@@ -120,6 +120,14 @@ class Measurement:
         self.findings["camera yaw"] = finding(
             yaw, Estimate(*map(math.degrees, aim.yaw)), "°", yaw_option or "--camera-yaw"
         )
+
+    def _take_stops(self, seen: SeenTurning) -> None:
+        if seen.standing is None:
+            return
+        if np.sum(seen.steps[seen.standing]) > _ALL_BUT * seen.steps.sum():
+            self.log.notes.append("Nothing moves in its picture. Check that the camera worked.")
+        else:
+            self.speeds = self.speeds * ~seen.standing
 
     def _take_speed(
         self, trace: Trace, seen: SeenTurning, source: Path, progress: Progress
