@@ -206,8 +206,8 @@ def test_quick_turns_tell_the_pi_camera_from_a_wide_lens(tmp_path, fov, distorti
     assert distortion or abs(found.value - fov) < 4
 
 
-def test_a_given_speed_wins_over_a_picture_that_never_moves(drives, tmp_path):
-    first = next(video_frames(drives[0].folder / "camera_front.avi"))
+def test_a_given_speed_wins_over_a_picture_that_never_moves(tmp_path):
+    first = cv2.resize(np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8), (240, 160))
     write_video(tmp_path / "drive.mp4", [first] * 100, 20)
     (tmp_path / "drive.csv").write_text("steering,throttle\n" + "0.001,1\n" * 100)
     result, _ = imported(tmp_path / "drive.mp4", **TABLE, speed=10.0, horizon=0.42)

@@ -164,6 +164,7 @@ def _slides(sums: Floats, counts: Floats) -> tuple[Floats, float]:
     near = smoothed(curves[:, 0], _SMOOTHINGS[0])
     clearly = near.min(axis=-1) < -_CLEAR * _noise(alternating[:, 0], _SMOOTHINGS[0])
     reversing = _is_backwards(near) & clearly
+    reversing &= np.roll(reversing, 1) | np.roll(reversing, -1)  # one block alone is a stray
     for width in _SMOOTHINGS:
         found = _peaks(smoothed(curves, width), _CLEAR * _noise(alternating, width))
         new = np.isnan(slides[:, 0]) & (found[:, 0] >= _LEAST_SLIDE) & (counts > 0)
