@@ -60,7 +60,7 @@ def test_a_bundle_named_like_an_address_is_a_bundle(bundle, pinned, tmp_path, mo
 
 def test_another_cameras_traces_are_refused(pilot, tmp_path):
     with pytest.raises(TraceError, match="pitch"):
-        drive(pilot, [write_trace(tmp_path / "t", 20, pitch=0.1)])
+        drive(pilot, [write_trace(tmp_path / "t", 20, pitch=0.3)])
 
 
 def test_a_pin_that_a_running_service_does_not_meet_is_refused(service):

@@ -112,6 +112,7 @@ def test_what_is_already_in_the_folder_is_never_lost(run, bundle_copy):
     assert Bundle.open(bundle_copy).manifest.trained
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_drive_replaces_no_good_one_and_does_not_pass(
     bundle, bundle_copy, long_trace, tmp_path
 ):

@@ -51,6 +51,7 @@ def crashes_on_flat_frames(folder, out):
     ]
 
 
+@pytest.mark.slow
 def test_a_network_that_sees_no_road_crashes_like_the_straight_control(tmp_path, monkeypatch):
     folder = write_trace(tmp_path / "flat", 600, flat=True, roi="104, 0, 200, 320")
     blind, unsteered = crashes_on_flat_frames(folder, tmp_path / "filled")

@@ -113,6 +113,7 @@ def test_an_address_where_no_cluster_listens_is_refused_at_once(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+@pytest.mark.slow
 def test_a_sweep_on_ray_stays_on_loopback_and_gives_the_table_that_it_gives_alone(
     long_trace, tmp_path
 ):
