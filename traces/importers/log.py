@@ -17,7 +17,7 @@ from .calibration import Intrinsics
 from .names import by_number, certain_order
 from .options import ImportOptions
 from .pictures import Decoder, locator
-from .series import Series as Series
+from .series import Series
 
 BROKEN_LINE, NO_IMAGE = "broken lines", "missing or broken images"
 ASK_RATE, STAND_IN_RATE = "--rate HZ: frames a second", 20.0

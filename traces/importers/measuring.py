@@ -183,15 +183,16 @@ class Measurement:
             self.yaw_rates, self.turning = with_picture(0 * values, seen), "picture"
         elif check.scale is not None and not self.log.measured:
             fit = fit_steering(steering, values, self.speeds, seen, 1 / check.scale)
-            self.vehicle, self.yaw_rates, self.turning, found, _ = fit
+            self.vehicle, self.yaw_rates, self.turning, found = fit
             self.findings |= found
-            if found["steering gain"].outcome == "applied":
-                self.facts.settle("wheelbase" if fit.by_wheelbase else "full_lock")
             if self.vehicle.wheelbase != steering.vehicle.wheelbase:
+                self.facts.settle("wheelbase")
                 self.log.notes.append(
                     f"No steering's travel explains that gain, so the wheelbase is taken to be "
                     f"{self.vehicle.wheelbase:.2g} m. For true metres, check --camera-height and --fov."
                 )
+            elif found["steering gain"].outcome == "applied":
+                self.facts.settle("full_lock")
         else:
             if not self.log.measured:
                 self.yaw_rates = steering.as_answered(self.yaw_rates, seen.steps)

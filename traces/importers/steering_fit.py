@@ -28,7 +28,6 @@ class SteeringFit(NamedTuple):
     yaw_rates: Floats
     source: Source
     findings: dict[str, Finding]
-    by_wheelbase: bool  # whether the gain went there, and not into the steering
 
 
 def with_picture(expected: Floats, seen: SeenTurning) -> Floats:
@@ -87,7 +86,7 @@ def fit_steering(
     source: Source = "corrected log" if "applied" in outcomes else "log"
     if "overruled" not in outcomes and ("applied" in outcomes or _is_off(response, steering)):
         expected, source = with_picture(expected, seen), "picture"
-    return SteeringFit(vehicle, expected, source, findings, by_wheelbase)
+    return SteeringFit(vehicle, expected, source, findings)
 
 
 def _is_off(response: Response, steering: Steering) -> bool:

@@ -146,10 +146,8 @@ def see_speed(trace: Trace, seen: SeenTurning, progress: Progress = silent) -> G
         return None
     # A pair that reaches across a stop says nothing of the speed on either side.
     paces = np.where(counts > 0, seconds / np.maximum(counts, 1), np.nan)
-    usual = np.nanmedian(paces)
-    paces = smoothed(seconds * (paces < 2 * usual), 1) / np.maximum(
-        smoothed(counts * (paces < 2 * usual), 1), 1e-9
-    )
+    unbroken = paces < 2 * np.nanmedian(paces)
+    paces = smoothed(seconds * unbroken, 1) / np.maximum(smoothed(counts * unbroken, 1), 1e-9)
     speeds = (slides * overhead.cell / np.where(paces > 0, paces, np.nan))[blocks]
     return GroundSpeed(np.where(steps > 0, speeds, np.nan), share, scatter)
 
